@@ -1,8 +1,9 @@
 """Pins the oracle to examples small enough to check on paper."""
 
 import numpy as np
-import oracle
 import pytest
+
+import oracle
 from oracle import Quantised, assert_matches
 from oracle.quantisation import fixed_point
 

@@ -78,7 +78,7 @@ def _quantised_average(codes, scale, zero_point, output, rows, columns, exclude_
     if output.rounding == "acl":
         if scale == output.scale:
             return divide_half_away(total, count) + output.zero_point
-        steps = total.astype(np.float32) * (scale / output.scale) / count32
+        steps = total.astype(np.float32) * (scale / output.scale) / count
         return round_half_away(steps) + output.zero_point
 
     # ONNX Runtime sums integers when the window is the whole plane, however that was asked for.

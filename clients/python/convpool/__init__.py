@@ -1,0 +1,17 @@
+"""The Python SDK of convpool: convolution and pooling over HTTP, on any OpenCL device."""
+
+from ._clients import AsyncClient, Client
+from ._function import Function
+from ._status import Code, Status, StatusError
+from ._tensor import QTensor, TensorSpec
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "Code",
+    "Function",
+    "QTensor",
+    "Status",
+    "StatusError",
+    "TensorSpec",
+]

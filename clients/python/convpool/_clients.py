@@ -1,0 +1,191 @@
+"""The two clients: they move bytes, and leave everything else to the exchanges."""
+
+from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
+from typing import Any, Self, TypeAlias, TypeVar
+
+import httpx
+
+from . import _exchange, _function, _msgpack
+from ._exchange import Body, Call, Exchange, Inputs, ReplyReader, Result
+from ._function import Function
+from ._operators import Operators
+from ._status import StatusError
+
+T = TypeVar("T")
+Later: TypeAlias = Coroutine[Any, Any, T]
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+DEFAULT_TIMEOUT = 300.0  # A network's first run compiles dozens of kernels.
+_SLICE = 1 << 18  # httpx copies what it sends; a slice this small stays in the processor's cache.
+
+
+class _Upload(httpx.SyncByteStream, httpx.AsyncByteStream):
+    """A body that refers to the caller's arrays."""
+
+    def __init__(self, pieces: list[_msgpack.Chunk]) -> None:
+        self._pieces = pieces
+
+    def __iter__(self) -> Iterator[bytes]:
+        for piece in self._pieces:
+            for start in range(0, len(piece), _SLICE):
+                yield bytes(piece[start : start + _SLICE])
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for piece in self:
+            yield piece
+
+
+def _http_options(url: str, api_key: str | None, timeout: float | None) -> dict[str, Any]:
+    headers = {"Accept": _msgpack.MEDIA_TYPE, "Accept-Encoding": "identity"}
+    if api_key is not None:
+        headers["Authorization"] = f"Bearer {api_key}"
+    return {"base_url": url if "://" in url else f"http://{url}", "headers": headers, "timeout": timeout}
+
+
+def _request(http: httpx.Client | httpx.AsyncClient, call: Call) -> httpx.Request:
+    request = http.build_request(call.method, call.path)
+    if call.body is not None:
+        pieces = _msgpack.pack(call.body)
+        request.headers["Content-Type"] = _msgpack.MEDIA_TYPE
+        request.headers["Content-Length"] = str(sum(map(len, pieces)))
+        return httpx.Request(
+            call.method,
+            request.url,
+            headers=request.headers,
+            stream=_Upload(pieces),
+            extensions=request.extensions,
+        )
+    return request
+
+
+class Client(Operators[Result]):
+    """A connection to a convpool server. Safe to share between threads."""
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        api_key: str | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        self._http = httpx.Client(transport=transport, **_http_options(url, api_key, timeout))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def validate(
+        self, op: str, config: Mapping[str, Any], inputs: Inputs, outputs: Inputs | None = None
+    ) -> Body:
+        """Raises what a run would, sending no data. Returns `outputs` as TensorSpecs, and `optimized`."""
+        return self._drive(_exchange.validate(op, config, inputs, outputs))
+
+    def function(self, op: str, config: Mapping[str, Any], inputs: Inputs) -> Function[Result]:
+        """Leaves the arrays among `inputs` on the server; each TensorSpec becomes an argument."""
+        return self._drive(_function.create(self._drive, op, config, inputs))
+
+    def functions(self) -> list[Body]:
+        """What the server's pool holds."""
+        return self._drive(_exchange.listing("functions"))
+
+    def ops(self) -> list[Body]:
+        """The operators, with the JSON Schema of each config."""
+        return self._drive(_exchange.listing("ops"))
+
+    def devices(self) -> list[Body]:
+        """The devices that the server runs on, with their limits."""
+        return self._drive(_exchange.listing("devices"))
+
+    def _drive(self, exchange: Exchange[T]) -> T:
+        try:
+            call = next(exchange)
+            while True:
+                try:
+                    reply = self._send(call)
+                except StatusError as error:
+                    call = exchange.throw(error)
+                else:
+                    call = exchange.send(reply)
+        except StopIteration as finished:
+            result: T = finished.value
+            return result
+
+    def _send(self, call: Call) -> Body:
+        response = self._http.send(_request(self._http, call), stream=True)
+        try:
+            reader = ReplyReader(response)
+            for chunk in response.iter_bytes():
+                reader.feed(chunk)
+        finally:
+            response.close()
+        return reader.finish()
+
+
+class AsyncClient(Operators[Later[Result]]):
+    """Client's twin for asyncio: the same methods, awaited."""
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        api_key: str | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        transport: httpx.AsyncBaseTransport | None = None,
+    ) -> None:
+        self._http = httpx.AsyncClient(transport=transport, **_http_options(url, api_key, timeout))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def validate(
+        self, op: str, config: Mapping[str, Any], inputs: Inputs, outputs: Inputs | None = None
+    ) -> Body:
+        return await self._drive(_exchange.validate(op, config, inputs, outputs))
+
+    async def function(self, op: str, config: Mapping[str, Any], inputs: Inputs) -> Function[Later[Result]]:
+        return await self._drive(_function.create(self._drive, op, config, inputs))
+
+    async def functions(self) -> list[Body]:
+        return await self._drive(_exchange.listing("functions"))
+
+    async def ops(self) -> list[Body]:
+        return await self._drive(_exchange.listing("ops"))
+
+    async def devices(self) -> list[Body]:
+        return await self._drive(_exchange.listing("devices"))
+
+    async def _drive(self, exchange: Exchange[T]) -> T:
+        try:
+            call = next(exchange)
+            while True:
+                try:
+                    reply = await self._send(call)
+                except StatusError as error:
+                    call = exchange.throw(error)
+                else:
+                    call = exchange.send(reply)
+        except StopIteration as finished:
+            result: T = finished.value
+            return result
+
+    async def _send(self, call: Call) -> Body:
+        response = await self._http.send(_request(self._http, call), stream=True)
+        try:
+            reader = ReplyReader(response)
+            async for chunk in response.aiter_bytes():
+                reader.feed(chunk)
+        finally:
+            await response.aclose()
+        return reader.finish()

@@ -1,0 +1,86 @@
+"""Handles to functions whose weights stay on the server."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from ._exchange import (
+    Body,
+    Call,
+    Exchange,
+    Inputs,
+    decode_result,
+    decode_specs,
+    encode_tensors,
+    wire_inputs,
+)
+from ._status import Code, StatusError
+from ._tensor import TensorLike, TensorSpec
+
+R_co = TypeVar("R_co", covariant=True)
+Drive: TypeAlias = Callable[[Exchange[Any]], Any]
+
+
+class Function(Generic[R_co]):
+    """An operator fixed to one config and its constants. Call it with the other tensors.
+
+    The handle keeps the definition, so it outlives eviction and restarts, and works on any replica.
+    With an AsyncClient, await its methods.
+    """
+
+    def __init__(self, drive: Drive, definition: Body, reply: Body) -> None:
+        self._drive = drive
+        self._definition = definition
+        self.id: str = reply["id"]
+        self.inputs: dict[str, TensorSpec] = decode_specs(reply["inputs"])
+        self.outputs: dict[str, TensorSpec] = decode_specs(reply["outputs"])
+        self.info: Body = {}
+        """The `info` of the latest run: device, kernels, cached and kernel_us."""
+
+    def __repr__(self) -> str:
+        return f"<Function {self._definition['op']}({', '.join(self.inputs)}) {self.id}>"
+
+    def __call__(self, /, *tensors: TensorLike, **named: TensorLike) -> R_co:
+        """Takes tensors in the order of `inputs`, or by name."""
+        result: R_co = self._drive(self._result(self._bind(tensors, named)))
+        return result
+
+    def delete(self) -> R_co:
+        """Frees the server's copy. Calling the handle again brings it back."""
+        result: R_co = self._drive(self._delete())
+        return result
+
+    def _bind(self, tensors: tuple[TensorLike, ...], named: Mapping[str, TensorLike]) -> Inputs:
+        positional = dict(zip(self.inputs, tensors, strict=False))
+        if len(tensors) > len(self.inputs) or positional.keys() & named.keys():
+            raise TypeError(f"expected each of {list(self.inputs)} once")
+        return {**positional, **named}
+
+    def _result(self, inputs: Inputs) -> Exchange[Any]:
+        return decode_result((yield from self._run(inputs)))
+
+    def _run(self, inputs: Inputs, **options: Any) -> Exchange[Body]:
+        path = f"/v1/functions/{self.id}/run"
+        body = {"inputs": encode_tensors(wire_inputs(self._definition["op"], inputs)), **options}
+        try:
+            reply = yield Call("POST", path, body)
+        except StatusError as error:
+            if error.status.code is not Code.NOT_FOUND:
+                raise
+            reply = yield Call("POST", path, body | {"definition": self._definition})
+        self.info = reply["info"]
+        return reply
+
+    def _delete(self) -> Exchange[None]:
+        try:
+            yield Call("DELETE", f"/v1/functions/{self.id}")
+        except StatusError as error:
+            if error.status.code is not Code.NOT_FOUND:
+                raise
+
+
+def create(drive: Drive, op: str, config: Mapping[str, Any], inputs: Inputs) -> Exchange[Function[Any]]:
+    # Copies, so that editing the weights afterwards cannot change what a restarted server is given.
+    tensors = copy.deepcopy(wire_inputs(op, inputs))
+    definition = {"op": op, "config": copy.deepcopy(dict(config)), "inputs": encode_tensors(tensors)}
+    return Function(drive, definition, (yield Call("POST", "/v1/functions", definition)))

@@ -1,0 +1,145 @@
+"""msgpack that leaves large tensors where they are.
+
+The library copies every `bin` when it packs and again when it unpacks. Here a large one is sent as a view
+of its array, and on arrival is copied once, from the socket's chunks into the memory where it will be used.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import msgpack
+import numpy as np
+
+from ._status import exhausted, invalid, show
+from ._tensor import Array
+
+MEDIA_TYPE = "application/msgpack"
+LARGE = 1 << 16  # From here on a bin has a 32-bit length, and a copy costs more than the bookkeeping.
+
+Chunk: TypeAlias = bytes | memoryview
+Allocate: TypeAlias = Callable[[int], Array]
+
+_BIN32 = 0xC6
+_PLACEHOLDER = msgpack.packb(msgpack.ExtType(0, b"\0"))
+# By first byte: how many bytes follow it; how many give a string's length; how many a container's.
+_FIXED_WIDTH = {0xCA: 4, 0xCB: 8} | {0xCC + kind: 1 << (kind % 4) for kind in range(8)}
+_STRING_LENGTH = {0xC4: 1, 0xC5: 2, _BIN32: 4, 0xD9: 1, 0xDA: 2, 0xDB: 4}
+_CONTAINER_LENGTH = {0xDC: 2, 0xDD: 4, 0xDE: 2, 0xDF: 4}
+_EXTENSIONS = frozenset({0xC7, 0xC8, 0xC9, 0xD4, 0xD5, 0xD6, 0xD7, 0xD8})
+_NO_EXTENSIONS = "the body holds a msgpack extension type, and none is defined here"
+
+
+def pack(message: dict[str, Any]) -> list[Chunk]:
+    """Returns the message in pieces. A large memoryview that is a map's value is a piece of its own."""
+    packer = msgpack.Packer(default=_to_builtin, autoreset=False, unicode_errors="backslashreplace")
+    pieces: list[Chunk] = []
+
+    def add(mapping: dict[Any, Any]) -> None:
+        packer.pack_map_header(len(mapping))
+        for key, value in mapping.items():
+            packer.pack(key)
+            if type(value) is dict:
+                add(value)
+            elif type(value) is memoryview and len(value) >= LARGE:
+                pieces.extend((packer.bytes() + bytes([_BIN32]) + len(value).to_bytes(4), value))
+                packer.reset()
+            else:
+                packer.pack(value)
+
+    add(message)
+    if rest := packer.bytes():
+        pieces.append(rest)
+    return pieces
+
+
+def _to_builtin(value: object) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, np.dtype):
+        return value.name
+    raise TypeError(f"cannot send {show(value)}: expected numbers, text, lists and dicts")
+
+
+class Reader:
+    """Takes a body chunk by chunk. Each large bin arrives as a memoryview of an array from `allocate`.
+
+    `max_bytes` bounds what a bin may claim, and `max_values` how many values the message may hold.
+    """
+
+    def __init__(self, allocate: Allocate, max_bytes: int = 2**63, max_values: int = 2**31 - 1) -> None:
+        self._allocate = allocate
+        self._bytes_left = max_bytes
+        self._max_values = max_values
+        self._values = 0
+        self._skeleton = bytearray()  # The message, with a placeholder for each large bin.
+        self._scanned = 0
+        self._bins: deque[memoryview] = deque()
+        self._unfilled = memoryview(b"")
+
+    def feed(self, chunk: Chunk) -> None:
+        if self._unfilled:
+            chunk = self._fill(memoryview(chunk))
+        self._skeleton += chunk
+        if self._scanned or len(self._skeleton) >= LARGE:
+            self._scan()
+
+    def finish(self) -> Any:
+        if self._unfilled:
+            raise invalid(None, f"the body ends {len(self._unfilled)} bytes before its last tensor does")
+        try:
+            return msgpack.unpackb(self._skeleton, ext_hook=self._next_bin)
+        except msgpack.ExtraData:
+            raise invalid(None, "the body is not one msgpack value: more bytes follow the first") from None
+        except msgpack.StackError:
+            raise exhausted(None, "the body nests deeper than msgpack's limit of 1024 levels") from None
+        except (ValueError, TypeError, OverflowError) as error:
+            raise invalid(None, f"the body is not msgpack: {str(error) or 'unknown type byte'}") from None
+
+    def _next_bin(self, _code: int, _data: bytes) -> memoryview:
+        if not self._bins:
+            raise invalid(None, _NO_EXTENSIONS)
+        return self._bins.popleft()
+
+    def _fill(self, chunk: memoryview) -> memoryview:
+        count = min(len(chunk), len(self._unfilled))
+        self._unfilled[:count] = chunk[:count]
+        self._unfilled = self._unfilled[count:]
+        return chunk[count:]
+
+    def _scan(self) -> None:
+        """Steps from header to header. Nesting plays no part in where the next header is."""
+        skeleton = self._skeleton
+        while self._scanned < len(skeleton):
+            start, first = self._scanned, skeleton[self._scanned]
+            width = _STRING_LENGTH.get(first) or _CONTAINER_LENGTH.get(first, 0)
+            end = start + 1 + width
+            if end > len(skeleton):
+                return
+            length = int.from_bytes(skeleton[start + 1 : end]) if width else 0
+            if first in _EXTENSIONS:
+                raise invalid(None, _NO_EXTENSIONS)
+            if first == _BIN32 and length >= LARGE:
+                end = self._lift_bin(start, end, length)
+            elif first in _STRING_LENGTH:
+                end += length
+            elif 0xA0 <= first < 0xC0:
+                end += first - 0xA0
+            else:
+                end += _FIXED_WIDTH.get(first, 0)
+            # A container counts when announced, since the library allocates for it then.
+            self._values += 1 + (length if first in _CONTAINER_LENGTH else 0)
+            if self._values > 2 * self._max_values:
+                rule = f"the limit of {self._max_values} values; send tensor data as bin"
+                raise exhausted(None, f"the body holds more than {rule}")
+            self._scanned = end
+
+    def _lift_bin(self, start: int, data_start: int, length: int) -> int:
+        self._bytes_left -= length
+        if self._bytes_left < 0:
+            raise invalid(None, f"a bin claims {length} bytes, more than the body can hold")
+        self._unfilled = self._allocate(length).data
+        self._bins.append(self._unfilled)
+        arrived = memoryview(self._skeleton[data_start:])
+        self._skeleton[start:] = _PLACEHOLDER + self._fill(arrived)
+        return start + len(_PLACEHOLDER)

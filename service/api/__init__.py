@@ -1,0 +1,1 @@
+"""HTTP only: routes, bodies, and the way from a Status to a response."""

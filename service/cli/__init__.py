@@ -1,0 +1,15 @@
+"""The `convpool` command: one module for each subcommand."""
+
+import typer
+
+from .devices import devices
+from .serve import serve
+
+app = typer.Typer(
+    help="Convolution and pooling over HTTP, on any OpenCL device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (serve, devices):
+    app.command()(command)

@@ -1,0 +1,74 @@
+"""What the subcommands share: flags made from Settings, and a way to stop with a message."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, NoReturn
+
+import typer
+from pydantic import ValidationError
+
+from ..engine.discovery import NoDeviceError
+from ..settings import Settings
+
+Command = Callable[..., None]
+
+
+def fail(message: str) -> NoReturn:
+    typer.echo(message, err=True)
+    raise typer.Exit(1)
+
+
+def flag_of(setting: str) -> str:
+    return "--" + setting.removeprefix("http_").replace("_", "-")
+
+
+def variable_of(setting: str) -> str:
+    return f"CONVPOOL_{setting.upper()}"
+
+
+def _parameter(setting: str) -> inspect.Parameter:
+    field = Settings.model_fields[setting]
+    default = "" if field.default_factory or field.default in (None, False) else f" Default: {field.default}."
+    option = typer.Option(
+        flag_of(setting),
+        help=f"{field.description}{default} Variable: {variable_of(setting)}.",
+        metavar=None if field.annotation is bool else "VALUE",
+        show_default=False,
+    )
+    # Values stay text here, so that pydantic reads a flag exactly as it reads the variable.
+    annotation = Annotated[bool | None, option] if field.annotation is bool else Annotated[str | None, option]
+    return inspect.Parameter(setting, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def with_settings(*names: str) -> Callable[[Command], Command]:
+    """Gives a command a flag for each named setting, and passes it Settings as its first argument."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**arguments: Any) -> None:
+            flags = {name: value for name in names if (value := arguments.pop(name)) is not None}
+            try:
+                settings = Settings(**flags)
+            except ValidationError as error:
+                fail("\n".join(_explain(problem, flags) for problem in error.errors()))
+            try:
+                command(settings, **arguments)
+            except NoDeviceError as error:
+                fail(str(error))
+
+        own = list(inspect.signature(command).parameters.values())[1:]
+        parameters = [*own, *map(_parameter, names)]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
+
+
+def _explain(problem: Any, flags: dict[str, Any]) -> str:
+    if not problem["loc"]:
+        return str(problem["ctx"]["error"])
+    setting = problem["loc"][0]
+    source = flag_of(setting) if setting in flags else variable_of(setting)
+    return f"{source}: {problem['msg']}, got {problem['input']!r}"

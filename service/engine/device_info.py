@@ -1,0 +1,28 @@
+"""What planning may know about a device."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    index: int
+    name: str
+    kind: Literal["gpu", "cpu"]
+    vendor: str
+    platform: str
+    driver: str
+    compute_units: int
+    memory_bytes: int
+    max_buffer_bytes: int
+    local_memory_bytes: int
+    max_group_size: int
+    float_lanes: int  # How many floats a CPU's vector register holds.
+    tensor_cores: bool  # NVIDIA's own driver, on a chip that has mma.m16n8k16.
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.kind == "cpu"
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.kind.upper()}, {self.platform})"

@@ -1,0 +1,23 @@
+"""What the engine will take on."""
+
+from pydantic import BaseModel, Field
+
+# Kernels index with 32-bit integers. Half their range leaves room for a tile that overhangs the tensor.
+MAX_ELEMENTS = 2**30
+
+
+class Limits(BaseModel):
+    max_functions: int = Field(256, ge=1, description="Functions kept in the pool.")
+    pool_memory_share: float = Field(
+        0.25, gt=0, le=1, description="Share of a device's memory that the pool's weights may take."
+    )
+    request_memory_share: float = Field(
+        0.5, gt=0, le=1, description="Share of a device's memory that one request may take."
+    )
+    max_operations: int = Field(
+        2**38, ge=1, description="Multiply-adds in one request. A running kernel cannot be stopped."
+    )
+    max_pipeline_steps: int = Field(2048, ge=1, description="Steps in one pipeline.")
+    max_queue: int = Field(256, ge=1, description="Requests waiting for a device.")
+    max_programs: int = Field(512, ge=1, description="Compiled programs kept in memory for each device.")
+    max_cache_bytes: int = Field(2**30, ge=0, description="Bytes of compiled programs kept on disk.")

@@ -1,0 +1,73 @@
+"""Choosing and launching the kernel of an NHWC convolution."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..device_info import DeviceInfo
+from ..plan import Plan, Variant, ceil_div, record
+from ..tensor import Tensor
+from .filters import pack_filters
+from .layer import Layer
+
+_CPU_SPAN_BYTES = 2**17  # Weights that one pass over the pixels reads: well within any core's L2 cache.
+
+
+def _cpu_variants(device: DeviceInfo, filters: int) -> Iterator[Variant]:
+    register = min(max(device.float_lanes, 4), 16)
+    lanes = next(width for width in (4, 8, 16) if width >= min(filters, register))
+    # Twelve sums, their weights and one input fill the 16 registers of AVX2.
+    wasted = {vectors: ceil_div(filters, vectors * lanes) * vectors for vectors in (2, 3, 1)}
+    vectors = min(wasted, key=lambda count: wasted[count] * (1.3 if count == 1 else 1))
+    tiles = [(min(12 // vectors, 8), vectors), (6, 2), (4, 2), (4, 3), (3, 4), (8, 1), (7, 3), (6, 4), (1, 4)]
+    for pixels, width in dict.fromkeys(tiles):
+        yield Variant("rows", lanes, pixels, width, 1)
+
+
+def _gpu_variants(filters: int) -> Iterator[Variant]:
+    default = Variant("tiles", 4, 8, 2 if filters >= 128 else 1, 128)
+    yield default
+    for pixels, vectors, group in itertools.product((1, 2, 4, 8), (1, 2), (128, 64, 256)):
+        if (variant := Variant("tiles", 4, pixels, vectors, group)) != default:
+            yield variant
+
+
+def launch_product(plan: Plan, layer: Layer, source: Tensor, residual: Tensor | None = None) -> Tensor:
+    """A variant's tile is pixels by vectors of filters. A residual needs `takes_residual`."""
+    window, filters, stage, groups = layer.window, layer.filters, layer.stage, layer.groups
+    output = stage.allocate(plan, layer.shape)
+    pixels, per_group = output.size // filters.count, filters.count // groups
+    variants = _cpu_variants(plan.device, per_group) if plan.device.is_cpu else _gpu_variants(per_group)
+    variant = plan.choose(f"conv {source.dtype} {window.describe()} filters {groups}x{per_group}", variants)
+
+    walks_rows, width = variant.kernel == "rows", variant.tile_w * variant.lanes
+    tiles = ceil_div(per_group, width)
+    block = width if walks_rows else tiles * width
+    span = max(1, min(tiles, _CPU_SPAN_BYTES // (4 * width * filters.depth))) if walks_rows else 1
+    constants = {
+        "WALKS_ROWS": walks_rows,
+        "LANES": variant.lanes,
+        "ALIGNED": per_group % variant.lanes == 0,
+        "PIXELS": variant.tile_h,
+        "VECTORS": variant.tile_w,
+        # A CPU broadcasts a float straight from memory, so loading several at once would only cost registers.
+        "DEPTH": 4 if filters.inputs % 4 == 0 and not walks_rows else 1,
+        "POINTWISE": window.is_pointwise,
+        "RESIDUAL": residual is not None,
+    }
+    padding = np.full(1 if window.is_pointwise else filters.inputs, source.zero_point, source.dtype)
+    plan.launch(
+        "conv_tiled",
+        stage.constants | constants,
+        ceil_div(pixels, variant.tile_h) * groups * ceil_div(tiles, span),
+        *(source, output, window.argument(filters.count)),
+        *pack_filters(plan, filters, filters.sum_dtype, block, groups),
+        *stage.arguments(plan, block, groups),
+        *(residual or source, plan.table(padding)),
+        record(pixels, groups, filters.inputs, per_group, block, span),
+        group=variant.group,
+        name=f"conv_{variant}",
+        operations=output.size * filters.depth,
+    )
+    return output

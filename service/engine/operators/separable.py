@@ -1,0 +1,63 @@
+"""separable_conv2d."""
+
+from contextlib import AbstractContextManager
+
+from ..plan import Plan
+from ..refusals import renamed_fields, require
+from ..schema import Flag
+from ..tensor import Buffer, Tensor
+from .base import Example, Tensors, operator
+from .convolution import check_convolution, launch_convolution
+from .depthwise import DepthwiseStage, check_depthwise, launch_depthwise
+from .output_stage import ConvolutionStage
+from .window import LaidOut
+
+
+class SeparableConfig(LaidOut):
+    depthwise: DepthwiseStage = DepthwiseStage()
+    """The config of depthwise_conv2d, without `layout`."""
+    pointwise: ConvolutionStage = ConvolutionStage()
+    """The config of conv2d, without `layout` and `groups`."""
+    return_depthwise: Flag = False
+    """Also return the first stage's result, as `depthwise_output`."""
+
+
+def _within(stage: str) -> AbstractContextManager[None]:
+    names = {f"inputs.{name}": f"inputs.{stage}_{name}" for name in ("weights", "bias")}
+    return renamed_fields(names | {"config": f"config.{stage}"})
+
+
+def _operands(stage: str, source: Tensor, inputs: Tensors) -> Tensors:
+    named = {
+        name.removeprefix(f"{stage}_"): tensor for name, tensor in inputs.items() if name.startswith(stage)
+    }
+    return named | {"input": source}
+
+
+@operator(
+    "separable_conv2d",
+    SeparableConfig,
+    ("input", "depthwise_weights", "pointwise_weights"),
+    ("depthwise_bias", "pointwise_bias"),
+    example=Example(
+        {"layout": "NHWC", "depthwise": {"padding": 1, "activation": "relu"}},
+        {"input": (1, 3, 3, 2), "depthwise_weights": (3, 3, 2), "pointwise_weights": (4, 1, 1, 2)},
+    ),
+)
+def separable_conv2d(plan: Plan, config: SeparableConfig, inputs: Tensors) -> dict[str, Tensor]:
+    """A depthwise convolution and then a 1×1 one, with the intermediate kept on the device."""
+    source = inputs["input"]
+    with _within("depthwise"):
+        config.depthwise.refuse_given(("output_dtype",), "the pointwise stage needs 8-bit codes")
+        first = check_depthwise(config.depthwise, config.layout, _operands("depthwise", source, inputs))
+    with _within("pointwise"):
+        between = Tensor.over(Buffer(0), first.stage.result.with_shape(first.shape))
+        second = check_convolution(config.pointwise, config.layout, _operands("pointwise", between, inputs))
+        size = second.filters.size
+        require(size == (1, 1), "inputs.weights", f"pointwise filters are 1×1, got {size[0]}×{size[1]}")
+
+    with _within("depthwise"):
+        between = launch_depthwise(plan, first, source)
+    with _within("pointwise"):
+        output = launch_convolution(plan, second, between)
+    return {"output": output, "depthwise_output": between} if config.return_depthwise else {"output": output}

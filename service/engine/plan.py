@@ -1,0 +1,174 @@
+"""A plan: the kernel launches that compute a function, as plain data.
+
+Planning checks a request and chooses its kernels from the device's properties alone. It compiles and
+allocates nothing, so a dry run and a real one make the same plan, and meet the same refusals.
+"""
+
+import hashlib
+import struct
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from convpool._tensor import Array
+
+from .device_info import DeviceInfo
+from .limits import MAX_ELEMENTS, Limits
+from .refusals import exhausted
+from .tensor import Buffer, Tensor, TensorInfo
+
+# As in cl/elements.h.
+TYPE_CODES = {"float32": 0, "float16": 1, "uint8": 2, "int8": 3, "int32": 4}
+
+Argument: TypeAlias = Tensor | int | float | bytes
+Constants: TypeAlias = Mapping[str, int]
+
+
+class Variant(NamedTuple):
+    """One way to compute a layer. What a tile counts is up to the kernel."""
+
+    kernel: str
+    lanes: int = 1
+    tile_h: int = 1
+    tile_w: int = 1
+    group: int = 64
+
+    def __str__(self) -> str:
+        return self.kernel if self == GENERAL else f"{self.kernel}_{self.tile_h}x{self.tile_w}x{self.lanes}"
+
+
+GENERAL = Variant("general")
+
+# Given a description of a layer and the variants that can compute it, the default first, picks one.
+Chooser: TypeAlias = Callable[[str, Iterator[Variant]], Variant]
+
+
+def first_variant(_layer: str, variants: Iterator[Variant]) -> Variant:
+    return next(variants)
+
+
+class ProgramKey(NamedTuple):
+    """`cl/<kernel>.cl`, which holds the kernel of that name, built with these constants."""
+
+    kernel: str
+    constants: tuple[tuple[str, int], ...]
+
+
+@dataclass(frozen=True)
+class Launch:
+    program: ProgramKey
+    items: int
+    group: int
+    arguments: tuple[Buffer | bytes, ...]
+    name: str
+    step: str
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [argument for argument in self.arguments if isinstance(argument, Buffer)]
+
+
+def record(*fields: int | float) -> bytes:
+    """The bytes of a C struct of ints and floats, told apart by their Python types."""
+    return struct.pack("<" + "".join("f" if isinstance(field, float) else "i" for field in fields), *fields)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def digest_of(data: Array) -> bytes:
+    return hashlib.sha256(data.reshape(-1).view(np.uint8).data).digest()
+
+
+class Plan:
+    """Operators add to it in the order in which things must run."""
+
+    def __init__(self, device: DeviceInfo, limits: Limits, choose: Chooser = first_variant) -> None:
+        self.device = device
+        self.limits = limits
+        self.chooser = choose
+        self.inputs: dict[str, Tensor] = {}
+        self.outputs: dict[str, Tensor] = {}
+        self.preparation: list[Launch] = []  # These read only constants, so they run once.
+        self.launches: list[Launch] = []
+        self.operations = 0
+        self.optimized = True
+        self.requantisation: dict[Buffer, dict[str, Array]] = {}  # For `validate` to report.
+        self.step = ""  # Names the launches that follow, in a profile.
+
+    def choose(self, layer: str, variants: Iterator[Variant]) -> Variant:
+        """Neither argument may depend on the batch size or a scale, so that new ones compile nothing."""
+        variant = self.chooser(layer, variants)
+        self.optimized &= variant != GENERAL
+        return variant
+
+    def check_size(self, info: TensorInfo, field: str) -> None:
+        # An empty batch is measured as one item, whose size kernels are still given.
+        elements = info.size or info.with_shape(tuple(size or 1 for size in info.shape)).size
+        described = f"{info.dtype} {info.declared_shape}"
+        if elements > MAX_ELEMENTS:
+            raise exhausted(field, f"{described} is past the limit of {MAX_ELEMENTS} elements in a tensor")
+        if info.nbytes > (limit := self.device.max_buffer_bytes):
+            raise exhausted(field, f"{described} is past the device's limit of {limit} bytes in one buffer")
+
+    def allocate(self, info: TensorInfo, field: str = "outputs.output") -> Tensor:
+        """Memory that is not cleared: the launches must write every element."""
+        self.check_size(info, field)
+        return Tensor.over(Buffer(info.nbytes), info)
+
+    def table(self, data: Array) -> Tensor:
+        """A small constant computed on the host."""
+        return Tensor.over(
+            Buffer(data.nbytes, digest_of(data), data), TensorInfo(data.dtype.name, data.shape)
+        )
+
+    def launch(
+        self,
+        kernel: str,
+        constants: Constants,
+        items: int,
+        *arguments: Argument,
+        group: int = GENERAL.group,
+        name: str | None = None,
+        operations: int | None = None,
+    ) -> None:
+        """Runs `kernel` over `items` work-items. It is given that count first, and then `arguments`."""
+        if items:
+            self.launches.append(self._launch(kernel, constants, items, arguments, group, name))
+            self.operations += items if operations is None else operations
+
+    def derive(
+        self, kernel: str, constants: Constants, items: int, *arguments: Argument, results: tuple[Tensor, ...]
+    ) -> None:
+        """A launch that alone writes `results`. If all else that it reads is constant, it runs only once."""
+        launch = self._launch(kernel, constants, items, arguments, GENERAL.group, None)
+        written = [result.buffer for result in results]
+        if any(buffer.digest is None and buffer not in written for buffer in launch.buffers):
+            self.launches.append(launch)
+            return
+        recipe = [item.digest if isinstance(item, Buffer) else item for item in launch.arguments]
+        for position, buffer in enumerate(written):
+            buffer.digest = hashlib.sha256(repr((launch.program, items, recipe, position)).encode()).digest()
+        self.preparation.append(launch)
+
+    def _launch(
+        self,
+        kernel: str,
+        constants: Constants,
+        items: int,
+        arguments: tuple[Argument, ...],
+        group: int,
+        name: str | None,
+    ) -> Launch:
+        # Only integers reach a build.
+        program = ProgramKey(kernel, tuple(sorted((key, int(value)) for key, value in constants.items())))
+        values = tuple(
+            item.buffer if isinstance(item, Tensor) else item if isinstance(item, bytes) else record(item)
+            for item in arguments
+        )
+        return Launch(
+            program, items, min(group, self.device.max_group_size), values, name or kernel, self.step
+        )

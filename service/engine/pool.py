@@ -1,0 +1,84 @@
+"""The functions that are ready to run."""
+
+import asyncio
+from collections import Counter, OrderedDict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from .definition import Definition
+from .executable import Executable
+from .tensor import TensorInfo
+
+Executables: TypeAlias = tuple[Executable, ...]  # One for each device.
+
+
+@dataclass(eq=False)
+class Function:
+    definition: Definition
+    outputs: Mapping[str, TensorInfo]
+    optimized: bool
+    holdings: Mapping[tuple[int, bytes], int]  # The size of each constant, by device and digest.
+    base: Executables  # For a batch of 1, or the only shape. It keeps the constants on the devices.
+    batches: OrderedDict[int, asyncio.Future[Executables]] = field(default_factory=OrderedDict)
+    users: int = 0
+    pinned: bool = False
+
+    @property
+    def device_bytes(self) -> int:
+        return sum(self.holdings.values())
+
+
+class FunctionPool:
+    """Bounded by count and by bytes, least recently used out first. Only the event loop touches it.
+
+    Constants that several functions share are counted once. A function in use or pinned is never evicted.
+    """
+
+    def __init__(self, max_count: int, max_bytes: int) -> None:
+        self._max_count, self._max_bytes = max_count, max_bytes
+        self._functions: OrderedDict[str, Function] = OrderedDict()
+        self._holders: Counter[tuple[int, bytes]] = Counter()
+        self.device_bytes = 0
+        self.evictions = 0
+
+    def __iter__(self) -> Iterator[Function]:
+        return iter(self._functions.values())
+
+    def __len__(self) -> int:
+        return len(self._functions)
+
+    def get(self, id: str) -> Function | None:
+        if function := self._functions.get(id):
+            self._functions.move_to_end(id)
+        return function
+
+    def add(self, function: Function) -> bool:
+        """Returns false, and keeps nothing, if functions that cannot be evicted leave no room."""
+        self._functions[function.definition.id] = function
+        for key, size in function.holdings.items():
+            self.device_bytes += 0 if self._holders[key] else size
+            self._holders[key] += 1
+        for idle in [other for other in self if not (other.users or other.pinned or other is function)]:
+            if self._fits():
+                break
+            self.remove(idle)
+            self.evictions += 1
+        if not self._fits():
+            self.remove(function)
+            return False
+        return True
+
+    def remove(self, function: Function) -> None:
+        del self._functions[function.definition.id]
+        for key, size in function.holdings.items():
+            self._holders[key] -= 1
+            if not self._holders[key]:
+                del self._holders[key]
+                self.device_bytes -= size
+
+    def _fits(self) -> bool:
+        return (
+            sum(not function.pinned for function in self) <= self._max_count
+            and self.device_bytes <= self._max_bytes
+        )

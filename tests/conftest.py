@@ -1,0 +1,55 @@
+"""Fixtures. CONVPOOL_DEVICE chooses the device under test, as it does for the service."""
+
+import os
+import zlib
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from convpool import Client
+from support.kernels import Kernels
+from support.server import Server
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    with Client(server.url) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="session")
+def http(server):
+    with httpx.Client(base_url=server.url, timeout=300) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="session")
+def kernels():
+    return Kernels()
+
+
+@pytest.fixture
+def rng(request):
+    """Seeded by the test's name, so that each draws the same numbers however it is selected."""
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    if "CONVPOOL_TEST_DATA" not in os.environ:
+        pytest.skip("CONVPOOL_TEST_DATA does not name the folder of outside models, pictures and shapes")
+    return Path(os.environ["CONVPOOL_TEST_DATA"])

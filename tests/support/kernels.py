@@ -1,0 +1,70 @@
+"""Running chosen kernel variants on a real device, without a server in between."""
+
+from dataclasses import replace
+
+from convpool import QTensor
+from convpool._exchange import wire_inputs
+from convpool_server.app import open_device
+from convpool_server.engine.definition import Definition
+from convpool_server.engine.executable import Executable
+from convpool_server.engine.plan import Plan
+from convpool_server.engine.runner import Runner
+from convpool_server.settings import Settings
+
+# Any device can run the work shapes of any other, so each is tested wherever the tests run.
+WORK_SHAPES = {
+    "cpu": {"kind": "cpu", "float_lanes": 8, "tensor_cores": False},
+    "gpu": {"kind": "gpu"},
+    "small gpu": {"kind": "gpu", "max_group_size": 16, "local_memory_bytes": 1024, "tensor_cores": False},
+    "wide cpu": {"kind": "cpu", "float_lanes": 16, "tensor_cores": False},
+    "narrow cpu": {"kind": "cpu", "float_lanes": 4, "tensor_cores": False},
+}
+# A NaN as a float of either width, and so never a right answer for finite operands.
+POISON = 0xFF
+
+
+class Kernels:
+    def __init__(self):
+        self.device = open_device(Settings())
+        self._runner = Runner(self.device, poison=POISON)
+
+    def plan(self, op, config, inputs, shape, choose):
+        definition = Definition.of_call(op, config, wire_inputs(op, inputs))
+        return definition.fill(
+            Plan(replace(self.device.info, **WORK_SHAPES[shape]), self.device.limits, choose)
+        )
+
+    def variants(self, op, config, inputs, shape):
+        """Those of the first layer that has a choice, the default first."""
+        offers = []
+
+        def note(_layer, variants):
+            offers.append(list(variants))
+            return offers[-1][0]
+
+        self.plan(op, config, inputs, shape, note)
+        return offers[0]
+
+    def run(self, op, config, inputs, shape, variant=None):
+        """As the SDK's `run`. `variant` is used wherever it is offered, and elsewhere the default."""
+
+        def choose(_layer, variants):
+            offered = list(variants)
+            return variant if variant in offered else offered[0]
+
+        plan = self.plan(op, config, inputs, shape, choose)
+        arrays = {name: tensor.data for name, tensor in wire_inputs(op, inputs).items()}
+        outputs = self._runner.run(Executable(self.device, plan), arrays).outputs
+        first, *others = (
+            outputs[name] if info.scale is None else QTensor(outputs[name], info.scale, info.zero_point)
+            for name, info in plan.outputs.items()
+        )
+        return (first, *others) if others else first
+
+    def run_each(self, op, config, inputs, shapes=("cpu", "gpu")):
+        """Yields a label and the result of each work shape's default kernel, and of the general one."""
+        offers = {shape: self.variants(op, config, inputs, shape) for shape in shapes}
+        chosen = {variants[0]: shape for shape, variants in offers.items()}
+        chosen |= {variant: shapes[0] for variant in offers[shapes[0]] if variant.kernel == "general"}
+        for variant, shape in chosen.items():
+            yield f"{shape}: {variant}", self.run(op, config, inputs, shape, variant)
