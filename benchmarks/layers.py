@@ -36,14 +36,25 @@ class Row:
 def groups_for(device: Device) -> dict[str, list[Layer]]:
     if device.info.is_cpu:
         families = {"depthwise": DEPTHWISE, "pooling": POOLING, "ragged depthwise": RAGGED}
-        groups = {f"{name} float32": varied(layers, batch=1) + varied(layers, batch=8) for name, layers in families.items()}
+        groups = {
+            f"{name} float32": varied(layers, batch=1) + varied(layers, batch=8)
+            for name, layers in families.items()
+        }
         return groups | {"depthwise float32 NCHW": varied(DEPTHWISE, batch=8, layout="NCHW")}
-    families = {"depthwise": DEPTHWISE, "pooling": POOLING, "separable": SEPARABLE, "ragged depthwise": RAGGED}
+    families = {
+        "depthwise": DEPTHWISE,
+        "pooling": POOLING,
+        "separable": SEPARABLE,
+        "ragged depthwise": RAGGED,
+    }
     groups = {}
     for dtype in ("float32", "float16"):
         groups |= {f"{name} {dtype}": varied(layers, dtype=dtype) for name, layers in families.items()}
         groups[f"depthwise {dtype} NCHW"] = varied(DEPTHWISE, dtype=dtype, layout="NCHW")
-    return groups | {"depthwise int8": varied(DEPTHWISE, dtype="int8"), "pooling int8": varied(POOLING, dtype="int8")}
+    return groups | {
+        "depthwise int8": varied(DEPTHWISE, dtype="int8"),
+        "pooling int8": varied(POOLING, dtype="int8"),
+    }
 
 
 @functools.cache
@@ -75,7 +86,9 @@ def measure(device: Device, layer: Layer, bandwidth: float, rounds: int) -> Row:
         _check_int8(device, layer, output)
     for name in names:
         theirs = peer_named(name).prepare("layer", layer, not device.info.is_cpu)
-        require_agreement(output if layer.layout == "NHWC" else output.transpose(0, 2, 3, 1), theirs, f"{layer}, {name}")
+        require_agreement(
+            output if layer.layout == "NHWC" else output.transpose(0, 2, 3, 1), theirs, f"{layer}, {name}"
+        )
     timers = {"ours": trial.microseconds} | {name: peer_named(name).microseconds for name in names}
     times = interleaved(timers, rounds, pause=0.05 if device.info.is_cpu else 0)
     ours = times.pop("ours")
@@ -92,7 +105,9 @@ def table(title: str, rows: list[Row]) -> str:
         ratios = [f"{row.ratio(peer):.2f}" for peer in columns]
         lines.append([str(row.layer), f"{row.ours_us:.0f}", *ratios, f"{row.of_copy:.0%}"])
     means = [f"**{statistics.geometric_mean(row.ratio(peer) for row in rows):.2f}**" for peer in columns]
-    lines.append(["geometric mean", "", *means, f"{statistics.geometric_mean(row.of_copy for row in rows):.0%}"])
+    lines.append(
+        ["geometric mean", "", *means, f"{statistics.geometric_mean(row.of_copy for row in rows):.0%}"]
+    )
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

@@ -15,7 +15,9 @@ _MAX_RUNS = 200
 
 def interleaved(timers: Mapping[str, Timer], rounds: int, pause: float) -> dict[str, float]:
     """Each one's median in microseconds. The pause lets the last one's threads stop spinning."""
-    runs = {name: int(np.clip(_TURN_US / min(timer(2), timer(2)), 3, _MAX_RUNS)) for name, timer in timers.items()}
+    runs = {
+        name: int(np.clip(_TURN_US / min(timer(2), timer(2)), 3, _MAX_RUNS)) for name, timer in timers.items()
+    }
     samples: dict[str, list[float]] = {name: [] for name in timers}
     for _ in range(rounds):
         for name, timer in timers.items():

@@ -21,7 +21,9 @@ _COPY_BYTES = 2**28
 def trial_of(device: Device, op: str, config: dict[str, Any], inputs: dict[str, Any]) -> Trial:
     """A function of `input`, with every other tensor resident."""
     tensors = wire_inputs(op, inputs)
-    definition = Definition.with_constants(op, config, tensors | {"input": tensors["input"]._replace(data=None)})
+    definition = Definition.with_constants(
+        op, config, tensors | {"input": tensors["input"]._replace(data=None)}
+    )
     return Trial(device, definition.fill(device.new_plan()), {"input": tensors["input"].data}, cold=True)
 
 

@@ -68,7 +68,10 @@ def operands(layer: Layer) -> dict[str, Array]:
     if not layer.is_pooling:
         shapes |= {"weights": (layer.size, layer.size, layer.channels), "bias": (layer.channels,)}
     if layer.filters:
-        shapes |= {"pointwise_weights": (layer.filters, 1, 1, layer.channels), "pointwise_bias": (layer.filters,)}
+        shapes |= {
+            "pointwise_weights": (layer.filters, 1, 1, layer.channels),
+            "pointwise_bias": (layer.filters,),
+        }
     if layer.dtype == "int8":
         codes = {name: rng.integers(-127, 128, shape, np.int8) for name, shape in shapes.items()}
         return {name: array.astype(np.int32) if "bias" in name else array for name, array in codes.items()}
@@ -86,7 +89,9 @@ def request(layer: Layer) -> tuple[str, dict[str, Any], dict[str, Any]]:
         inputs["input"] = inputs["input"].transpose(0, 3, 1, 2)
     stage = {"activation": "relu6", "weights_layout": "NHWC"}
     if layer.dtype == "int8":
-        scales = {name: 0.02 if name == "input" else 0.01 / layer.size for name in inputs if "bias" not in name}
+        scales = {
+            name: 0.02 if name == "input" else 0.01 / layer.size for name in inputs if "bias" not in name
+        }
         inputs |= {name: QTensor(inputs[name], scale) for name, scale in scales.items()}
         stage |= {"output_scale": 6 / 255, "output_zero_point": -128}
     window = {"stride": layer.stride, "padding": layer.padding}
@@ -97,4 +102,8 @@ def request(layer: Layer) -> tuple[str, dict[str, Any], dict[str, Any]]:
     if layer.family == "depthwise":
         return "depthwise_conv2d", {"layout": layer.layout, **window, **stage}, inputs
     inputs |= {f"depthwise_{name}": inputs.pop(name) for name in ("weights", "bias")}
-    return "separable_conv2d", {"layout": layer.layout, "depthwise": window | stage, "pointwise": stage}, inputs
+    return (
+        "separable_conv2d",
+        {"layout": layer.layout, "depthwise": window | stage, "pointwise": stage},
+        inputs,
+    )

@@ -22,4 +22,5 @@ class Settings(BaseSettings, Limits):
         default_factory=lambda: user_cache_path("convpool"),
         description="Folder for compiled kernels and tuning results. Default: the user's cache folder.",
     )
+    models: Path | None = Field(None, description="Folder of ONNX and TFLite files to load at start.")
     max_body_bytes: int = Field(2**28, ge=1, description="Bytes in a request's body.")

@@ -19,7 +19,9 @@ def prepared(model: bytes, x: Array) -> Prepared:
     interpreter.allocate_tensors()
     interpreter.set_tensor(interpreter.get_input_details()[0]["index"], x)
     interpreter.invoke()
-    return Prepared(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]), by_the_clock(interpreter.invoke))
+    return Prepared(
+        interpreter.get_tensor(interpreter.get_output_details()[0]["index"]), by_the_clock(interpreter.invoke)
+    )
 
 
 def _filled(record: Any, **fields: Any) -> Any:
@@ -37,14 +39,21 @@ def _operator(case: Layer, tensors: dict[str, Array]) -> tuple[int, str, dict[st
         code = codes.MAX_POOL_2D if case.family == "max" else codes.AVERAGE_POOL_2D
         return code, "Pool2DOptions", window | {"filterHeight": case.size, "filterWidth": case.size}, []
     fields = window | {"depthMultiplier": 1, "fusedActivationFunction": schema.ActivationFunctionType.RELU6}
-    return codes.DEPTHWISE_CONV_2D, "DepthwiseConv2DOptions", fields, [tensors["weights"][None], tensors["bias"]]
+    return (
+        codes.DEPTHWISE_CONV_2D,
+        "DepthwiseConv2DOptions",
+        fields,
+        [tensors["weights"][None], tensors["bias"]],
+    )
 
 
 def _single_layer(case: Layer, tensors: dict[str, Array]) -> Prepared:
     x, side = tensors["input"], 1 if case.family == "global" else case.side // case.stride
     code, options, fields, constants = _operator(case, tensors)
     types = {"float32": schema.TensorType.FLOAT32, "int32": schema.TensorType.INT32}
-    described = [_filled(schema.TensorT(), shape=shape) for shape in (x.shape, (case.batch, side, side, case.channels))]
+    described = [
+        _filled(schema.TensorT(), shape=shape) for shape in (x.shape, (case.batch, side, side, case.channels))
+    ]
     described += [
         _filled(schema.TensorT(), shape=constant.shape, type=types[constant.dtype.name], buffer=number)
         for number, constant in enumerate(constants, 1)
@@ -61,7 +70,10 @@ def _single_layer(case: Layer, tensors: dict[str, Array]) -> Prepared:
         version=3,
         operatorCodes=[_filled(schema.OperatorCodeT(), builtinCode=code, deprecatedBuiltinCode=code)],
         subgraphs=[_filled(schema.SubGraphT(), tensors=described, inputs=[0], outputs=[1], operators=[step])],
-        buffers=[schema.BufferT(), *(_filled(schema.BufferT(), data=c.ravel().view(np.uint8)) for c in constants)],
+        buffers=[
+            schema.BufferT(),
+            *(_filled(schema.BufferT(), data=c.ravel().view(np.uint8)) for c in constants),
+        ],
     )
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
@@ -70,6 +82,9 @@ def _single_layer(case: Layer, tensors: dict[str, Array]) -> Prepared:
 
 def layer(case: Layer, _on_gpu: bool) -> Prepared:
     """Its SAME puts a strided layer's one pad last rather than first, so it is given everything turned round."""
-    turned = {name: np.flip(array, (-3, -2)).copy() if array.ndim > 2 else array for name, array in operands(case).items()}
+    turned = {
+        name: np.flip(array, (-3, -2)).copy() if array.ndim > 2 else array
+        for name, array in operands(case).items()
+    }
     output, microseconds = _single_layer(case, turned)
     return Prepared(np.flip(output, (1, 2)), microseconds)

@@ -29,7 +29,9 @@ def prepared(session: onnxruntime.InferenceSession, x: Array) -> Prepared:
     source, result = session.get_inputs()[0].name, session.get_outputs()[0].name
     [output] = session.run(None, {source: x})
     binding = session.io_binding()
-    values = [onnxruntime.OrtValue.ortvalue_from_shape_and_type(array.shape, array.dtype) for array in (x, output)]
+    values = [
+        onnxruntime.OrtValue.ortvalue_from_shape_and_type(array.shape, array.dtype) for array in (x, output)
+    ]
     values[0].update_inplace(np.ascontiguousarray(x))
     binding.bind_ortvalue_input(source, values[0])
     binding.bind_ortvalue_output(result, values[1])
@@ -42,13 +44,18 @@ def _model(case: Layer, x: Array, tensors: dict[str, Array]) -> onnx.ModelProto:
     if case.family == "global":
         nodes = [helper.make_node("GlobalAveragePool", ["x"], ["y"])]
     elif case.is_pooling:
-        nodes = [helper.make_node("MaxPool" if case.family == "max" else "AveragePool", ["x"], ["y"], **window)]
+        nodes = [
+            helper.make_node("MaxPool" if case.family == "max" else "AveragePool", ["x"], ["y"], **window)
+        ]
     else:
         weights = tensors["weights"].transpose(2, 0, 1)[:, None]
         constants = {"w": weights, "b": tensors["bias"], "low": np.float32(0), "high": np.float32(6)}
         convolve = helper.make_node("Conv", ["x", "w", "b"], ["sum"], group=case.channels, **window)
         nodes = [convolve, helper.make_node("Clip", ["sum", "low", "high"], ["y"])]
-    ends = [[helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)] for name, shape in (("x", x.shape), ("y", None))]
+    ends = [
+        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)]
+        for name, shape in (("x", x.shape), ("y", None))
+    ]
     initialisers = [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()]
     graph = helper.make_graph(nodes, "layer", *ends, initialisers)
     return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 19)])
@@ -59,10 +66,14 @@ def _without_reordering(model: onnx.ModelProto, x: Array) -> tuple[bytes, Array]
     graph = model.graph
     for node in list(graph.node):
         if node.op_type == "ReorderInput":
-            graph.input[0].CopyFrom(helper.make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, None))
+            graph.input[0].CopyFrom(
+                helper.make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, None)
+            )
             graph.node.remove(node)
         elif node.op_type == "ReorderOutput":
-            graph.output[0].CopyFrom(helper.make_tensor_value_info(node.input[0], onnx.TensorProto.FLOAT, None))
+            graph.output[0].CopyFrom(
+                helper.make_tensor_value_info(node.input[0], onnx.TensorProto.FLOAT, None)
+            )
             graph.node.remove(node)
     del graph.value_info[:]
     # The values are random either way; only the channel count must match that of the padded weights.

@@ -42,7 +42,10 @@ def in_graph(forward: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor) -
 
 def layer(case: Layer, on_gpu: bool) -> Prepared:
     """Convolutions are timed bare: a bias or an activation would be a second kernel, and flatter us."""
-    tensors = {name: torch.from_numpy(array).to("cuda" if on_gpu else "cpu") for name, array in operands(case).items()}
+    tensors = {
+        name: torch.from_numpy(array).to("cuda" if on_gpu else "cpu")
+        for name, array in operands(case).items()
+    }
     order = torch.channels_last if case.layout == "NHWC" else torch.contiguous_format
     if "weights" in tensors:
         tensors["weights"] = tensors["weights"].permute(2, 0, 1)[..., None]
@@ -64,7 +67,11 @@ def layer(case: Layer, on_gpu: bool) -> Prepared:
             return functional.adaptive_avg_pool2d(x, 1)
         y = functional.conv2d(x, tensors["weights"], None, case.stride, case.padding, 1, case.channels)
         y = finish(y, "bias", bare)
-        return finish(functional.conv2d(y, tensors["pointwise_weights"]), "pointwise_bias", bare) if case.filters else y
+        return (
+            finish(functional.conv2d(y, tensors["pointwise_weights"]), "pointwise_bias", bare)
+            if case.filters
+            else y
+        )
 
     x = tensors["input"]
     output = forward(x, bare=False).permute(0, 2, 3, 1).cpu().numpy()

@@ -39,9 +39,18 @@ class Runner:
     can see an element that was skipped and a simulator can see an overrun.
     """
 
-    def __init__(self, device: Device, host: HostMemory | None = None, *, poison: int | None = None, queue: cl.CommandQueue | None = None) -> None:
+    def __init__(
+        self,
+        device: Device,
+        host: HostMemory | None = None,
+        *,
+        poison: int | None = None,
+        queue: cl.CommandQueue | None = None,
+    ) -> None:
         self.device = device
-        self.queue = queue or cl.CommandQueue(device.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self.queue = queue or cl.CommandQueue(
+            device.context, properties=cl.command_queue_properties.PROFILING_ENABLE
+        )
         self._host = host or HostMemory()
         self._poison = poison
         self._in_place = device.info.is_cpu  # A CPU's kernels work on the request's and reply's own memory.

@@ -21,13 +21,17 @@ class Trial:
     With `cold`, a GPU's launches take turns on enough copies of the tensors that none stays in its cache.
     """
 
-    def __init__(self, device: Device, plan: Plan, inputs: Mapping[str, Array], *, cold: bool = False) -> None:
+    def __init__(
+        self, device: Device, plan: Plan, inputs: Mapping[str, Array], *, cold: bool = False
+    ) -> None:
         self._is_cpu = device.info.is_cpu
         first, runner = Executable(device, plan), Runner(device)
         self._copies = [(runner, first)]
         if cold and not self._is_cpu:
             extra = min(_BEYOND_GPU_CACHE // first.memory.total_bytes + 1, _MAX_COPIES)
-            self._copies += [(Runner(device, queue=runner.queue), Executable(device, plan)) for _ in range(extra)]
+            self._copies += [
+                (Runner(device, queue=runner.queue), Executable(device, plan)) for _ in range(extra)
+            ]
         self._outcomes = [runner.run(executable, inputs) for runner, executable in self._copies]
         self.outputs = self._outcomes[0].outputs
 

@@ -1,5 +1,7 @@
 """The two clients: they move bytes, and leave everything else to the exchanges."""
 
+import asyncio
+import time
 from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
 from typing import Any, Self, TypeAlias, TypeVar
 
@@ -9,6 +11,7 @@ from . import _exchange, _function, _msgpack
 from ._exchange import Body, Call, Exchange, Inputs, ReplyReader, Result
 from ._function import Function
 from ._operators import Operators
+from ._retries import DEFAULT_RETRIES, Retries
 from ._status import StatusError
 
 T = TypeVar("T")
@@ -39,6 +42,8 @@ def _http_options(url: str, api_key: str | None, timeout: float | None) -> dict[
     headers = {"Accept": _msgpack.MEDIA_TYPE, "Accept-Encoding": "identity"}
     if api_key is not None:
         headers["Authorization"] = f"Bearer {api_key}"
+    if timeout is not None:
+        headers["X-Timeout-Ms"] = str(max(round(timeout * 1000), 1))
     return {"base_url": url if "://" in url else f"http://{url}", "headers": headers, "timeout": timeout}
 
 
@@ -67,9 +72,11 @@ class Client(Operators[Result]):
         *,
         api_key: str | None = None,
         timeout: float | None = DEFAULT_TIMEOUT,
+        retries: int = DEFAULT_RETRIES,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
         self._http = httpx.Client(transport=transport, **_http_options(url, api_key, timeout))
+        self._retries = retries
 
     def __enter__(self) -> Self:
         return self
@@ -117,7 +124,16 @@ class Client(Operators[Result]):
             return result
 
     def _send(self, call: Call) -> Body:
-        response = self._http.send(_request(self._http, call), stream=True)
+        request, retries = _request(self._http, call), Retries(self._retries)
+        while True:
+            try:
+                return self._attempt(request, retries)
+            except (StatusError, httpx.TransportError) as error:
+                time.sleep(retries.pause_after(error))
+
+    def _attempt(self, request: httpx.Request, retries: Retries) -> Body:
+        response = self._http.send(request, stream=True)
+        retries.note(response)
         try:
             reader = ReplyReader(response)
             for chunk in response.iter_bytes():
@@ -136,9 +152,11 @@ class AsyncClient(Operators[Later[Result]]):
         *,
         api_key: str | None = None,
         timeout: float | None = DEFAULT_TIMEOUT,
+        retries: int = DEFAULT_RETRIES,
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         self._http = httpx.AsyncClient(transport=transport, **_http_options(url, api_key, timeout))
+        self._retries = retries
 
     async def __aenter__(self) -> Self:
         return self
@@ -181,7 +199,16 @@ class AsyncClient(Operators[Later[Result]]):
             return result
 
     async def _send(self, call: Call) -> Body:
-        response = await self._http.send(_request(self._http, call), stream=True)
+        request, retries = _request(self._http, call), Retries(self._retries)
+        while True:
+            try:
+                return await self._attempt(request, retries)
+            except (StatusError, httpx.TransportError) as error:
+                await asyncio.sleep(retries.pause_after(error))
+
+    async def _attempt(self, request: httpx.Request, retries: Retries) -> Body:
+        response = await self._http.send(request, stream=True)
+        retries.note(response)
         try:
             reader = ReplyReader(response)
             async for chunk in response.aiter_bytes():

@@ -25,11 +25,11 @@ typedef struct {
 
 INLINE floatv fold_cell(const floatv sum, const floatv cell)
 {
-    if (KIND == MAXIMUM && QUANTISED)
-        return cell > sum ? cell : sum;
-    if (KIND == MAXIMUM)
-        return cell > sum || cell != cell ? cell : sum;
-    return KIND == AVERAGE ? sum + cell : cell * cell + sum;
+    if (KIND != MAXIMUM)
+        return KIND == AVERAGE ? sum + cell : cell * cell + sum;
+    // No cell is greater than a NaN, so once the sum is one it stays. Setting every bit makes it one.
+    const floatv larger = cell > sum ? cell : sum;
+    return QUANTISED ? larger : as_floatv(as_intv(larger) | (cell != cell ? (intv)-1 : (intv)0));
 }
 
 // floor(a / b), for a quotient of at most 256. The float estimate is corrected, so its accuracy plays no part.

@@ -56,12 +56,14 @@ def _cpu_variants(device: DeviceInfo, window: Window) -> Iterator[Variant]:
     if image.planar:
         widest = columns.outputs if columns.stride <= 2 else 1
         lanes = [width for width in (16, 8, 4, 2, 1) if width <= min(widest, register)]
-        for width, tile in itertools.product(lanes[:2], (4, 8, 2)):
+        for width, tile in itertools.product(lanes[:2], (8, 4, 2)):
             yield Variant("rows", width, tile, 1, 1)
         return
     lanes = [width for width in (16, 8, 4, 3, 2, 1) if width <= min(image.channels, 2 * register)]
     default = next(width for width in lanes if width <= register)
-    yield Variant("rows", default, 1, _even_tile(columns.outputs, (8, 7, 4)), 1)
+    # Small windows wait for memory, which likes few streams; large ones for arithmetic, which likes many sums.
+    default_tile = (2, 2) if window.taps <= 9 else (1, _even_tile(columns.outputs, (8, 7, 4)))
+    yield Variant("rows", default, *default_tile, 1)
     for width, (height, tile) in itertools.product(
         lanes[:2], ((1, 2), (1, 4), (1, 7), (1, 8), (2, 2), (2, 4))
     ):
@@ -111,8 +113,8 @@ def stencil_constants(window: Window, variant: Variant) -> dict[str, int]:
         "WALKS_ROWS": walks_rows,
         "LANES": variant.lanes,
         "ALIGNED": not walks_rows,
-        # On a GPU a known count turns a tile's address arithmetic into constant offsets.
-        "CHANNELS": 0 if walks_rows or image.planar else image.channels,
+        # A known count turns a tile's address arithmetic into constant offsets.
+        "CHANNELS": 0 if image.planar else image.channels,
         "TILE_H": variant.tile_h,
         "TILE_W": variant.tile_w,
         "SIZE_H": rows.size,
