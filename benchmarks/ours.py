@@ -13,7 +13,10 @@ from convpool_server.engine.runner import elapsed_us
 from convpool_server.engine.trial import Trial
 
 _COPY = """
-kernel void copy(global const uint4 *src, global uint4 *dst) { dst[get_global_id(0)] = src[get_global_id(0)]; }
+kernel void copy(global const uint4 *src, global uint4 *dst)
+{
+    dst[get_global_id(0)] = src[get_global_id(0)];
+}
 """
 _COPY_BYTES = 2**28
 

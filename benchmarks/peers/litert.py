@@ -81,7 +81,7 @@ def _single_layer(case: Layer, tensors: dict[str, Array]) -> Prepared:
 
 
 def layer(case: Layer, _on_gpu: bool) -> Prepared:
-    """Its SAME puts a strided layer's one pad last rather than first, so it is given everything turned round."""
+    """Its SAME puts a strided layer's one pad last, not first, so it is given everything turned round."""
     turned = {
         name: np.flip(array, (-3, -2)).copy() if array.ndim > 2 else array
         for name, array in operands(case).items()

@@ -62,7 +62,7 @@ def _model(case: Layer, x: Array, tensors: dict[str, Array]) -> onnx.ModelProto:
 
 
 def _without_reordering(model: onnx.ModelProto, x: Array) -> tuple[bytes, Array]:
-    """Inside a network it keeps channels in blocks, so the steps into and out of that layout are not timed."""
+    """Inside a network it keeps channels in blocks, so the steps into and out of that are not timed."""
     graph = model.graph
     for node in list(graph.node):
         if node.op_type == "ReorderInput":

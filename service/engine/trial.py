@@ -36,7 +36,7 @@ class Trial:
         self.outputs = self._outcomes[0].outputs
 
     def microseconds(self, runs: int) -> float:
-        """One run's time: on a GPU the median by events, on a CPU the mean by the clock, launching included."""
+        """One run: on a GPU the median by events, on a CPU the mean by the clock, launching included."""
         started = time.perf_counter()
         turns = (self._copies[turn % len(self._copies)] for turn in range(runs))
         launched = [runner.launch(executable) for runner, executable in turns]

@@ -61,7 +61,7 @@ def _cpu_variants(device: DeviceInfo, window: Window) -> Iterator[Variant]:
         return
     lanes = [width for width in (16, 8, 4, 3, 2, 1) if width <= min(image.channels, 2 * register)]
     default = next(width for width in lanes if width <= register)
-    # Small windows wait for memory, which likes few streams; large ones for arithmetic, which likes many sums.
+    # Small windows wait for memory, which likes few streams. Large ones need many sums under way.
     default_tile = (2, 2) if window.taps <= 9 else (1, _even_tile(columns.outputs, (8, 7, 4)))
     yield Variant("rows", default, *default_tile, 1)
     for width, (height, tile) in itertools.product(
