@@ -23,6 +23,21 @@ WORK_SHAPES = {
 POISON = 0xFF
 
 
+def preferring(variant):
+    def choose(_layer, variants):
+        offered = list(variants)
+        return variant if variant in offered else offered[0]
+
+    return choose
+
+
+def first_of_each_kernel(variants):
+    firsts = {}
+    for variant in variants:
+        firsts.setdefault(variant and variant.kernel, variant)
+    return list(firsts.values())
+
+
 class Kernels:
     def __init__(self):
         self.device = open_device(Settings())
@@ -34,8 +49,8 @@ class Kernels:
             Plan(replace(self.device.info, **WORK_SHAPES[shape]), self.device.limits, choose)
         )
 
-    def variants(self, op, config, inputs, shape):
-        """Those of the first layer that has a choice, the default first."""
+    def offers(self, op, config, inputs, shape):
+        """The variants of each choice that the default plan makes, the default first."""
         offers = []
 
         def note(_layer, variants):
@@ -43,16 +58,15 @@ class Kernels:
             return offers[-1][0]
 
         self.plan(op, config, inputs, shape, note)
-        return offers[0]
+        return offers
+
+    def variants(self, op, config, inputs, shape):
+        """Those of the first layer that has a choice, the default first."""
+        return self.offers(op, config, inputs, shape)[0]
 
     def run(self, op, config, inputs, shape, variant=None):
         """As the SDK's `run`. `variant` is used wherever it is offered, and elsewhere the default."""
-
-        def choose(_layer, variants):
-            offered = list(variants)
-            return variant if variant in offered else offered[0]
-
-        plan = self.plan(op, config, inputs, shape, choose)
+        plan = self.plan(op, config, inputs, shape, preferring(variant))
         arrays = {name: tensor.data for name, tensor in wire_inputs(op, inputs).items()}
         outputs = self._runner.run(Executable(self.device, plan), arrays).outputs
         first, *others = (
@@ -62,9 +76,24 @@ class Kernels:
         return (first, *others) if others else first
 
     def run_each(self, op, config, inputs, shapes=("cpu", "gpu")):
-        """Yields a label and the result of each work shape's default kernel, and of the general one."""
-        offers = {shape: self.variants(op, config, inputs, shape) for shape in shapes}
-        chosen = {variants[0]: shape for shape, variants in offers.items()}
-        chosen |= {variant: shapes[0] for variant in offers[shapes[0]] if variant.kernel == "general"}
-        for variant, shape in chosen.items():
-            yield f"{shape}: {variant}", self.run(op, config, inputs, shape, variant)
+        """Yields a label and a result for the first variant of every kernel that a work shape offers."""
+        done = set()
+        for shape in shapes:
+            for variants in self.offers(op, config, inputs, shape) or [[None]]:
+                for variant in first_of_each_kernel(variants):
+                    plan = self.plan(op, config, inputs, shape, preferring(variant))
+                    work = tuple((launch.program, launch.items, launch.group) for launch in plan.launches)
+                    if work not in done:
+                        done.add(work)
+                        yield f"{shape}: {variant}", self.run(op, config, inputs, shape, variant)
+
+    def check_each(self, call, shapes=("cpu", "gpu", "small gpu")):
+        """Compares each result of `run_each` with the oracle's."""
+        expected = call.expected()
+        for label, result in self.run_each(*call, shapes):
+            call.check(result, label, expected)
+
+    def check(self, call, shape=None, variant=None):
+        """Compares one result with the oracle's: by default, that of the device's own kernels."""
+        shape = shape or self.device.info.kind
+        call.check(self.run(*call, shape, variant), f"{shape}: {variant}")
