@@ -5,39 +5,63 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
+from starlette.routing import Route
 
-from .api import health, openapi, replies, routes
+from .api import health, metrics, openapi, replies, routes
+from .api.calls import Calls
+from .api.gate import Gate
+from .engine import pocl
 from .engine.device import Device
-from .engine.discovery import select_device
+from .engine.device_info import DeviceInfo
+from .engine.discovery import select_devices
 from .engine.engine import Engine
 from .settings import Settings
 
 log = logging.getLogger(__name__)
+_ROUTERS = (routes.router, health.router, metrics.router)
 
 
-def open_device(settings: Settings) -> Device:
-    return Device(select_device(settings.device), settings, settings.cache_dir)
+def choose_devices(settings: Settings) -> list[DeviceInfo]:
+    pocl.prefer_folder_in(settings.cache_dir)
+    return select_devices(settings.device)
+
+
+def open_device(settings: Settings, info: DeviceInfo | None = None) -> Device:
+    """By default, the first that the settings choose."""
+    return Device(info or choose_devices(settings)[0], settings, settings.cache_dir)
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    settings: Settings = app.state.settings
+    devices = [open_device(settings, info) for info in choose_devices(settings)]
+    for device in devices:
+        fell_back = settings.device.lower() in ("auto", "all") and device.info.is_cpu
+        log.info("Computing on %s%s", device.info, "; no GPU was found (see `convpool devices`)" * fell_back)
+    engine = app.state.engine = Engine(devices, settings)
+    try:
+        app.state.calls = Calls(settings)
+        app.state.metrics = metrics.Metrics(engine, app.state.calls)
+        app.state.models = {}
+        yield
+    finally:
+        engine.close()
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
     """Makes no OpenCL call: devices open when the application starts, so a process may fork until then."""
     chosen = settings or Settings()
-
-    @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        device = open_device(chosen)
-        fell_back = chosen.device.lower() == "auto" and device.info.is_cpu
-        log.info("Computing on %s%s", device.info, "; no GPU was found (see `convpool devices`)" * fell_back)
-        app.state.engine = Engine([device], chosen)
-        try:
-            yield
-        finally:
-            app.state.engine.close()
-
-    app = FastAPI(title="convpool", lifespan=lifespan, redoc_url=None, redirect_slashes=False)
+    app = FastAPI(title="convpool", lifespan=_lifespan, redoc_url=None, redirect_slashes=False)
     app.state.settings = chosen
-    app.include_router(routes.router)
-    app.include_router(health.router)
-    replies.handle_errors(app)
+    app.state.sends_views = False  # ASGI promises a server only bytes.
+    # Endpoints take the request alone, so plain routes spare each call FastAPI's search for dependencies.
+    app.router.routes[:0] = [
+        Route(route.path, route.endpoint, methods=route.methods)
+        for router in _ROUTERS
+        for route in router.routes
+        if isinstance(route, Route)
+    ]
+    app.add_middleware(Gate, settings=chosen, key=chosen.read_key())
+    replies.handle_unrouted(app)
     openapi.install(app)
     return app

@@ -2,16 +2,15 @@
 
 from fastapi import APIRouter, Request, Response
 
+from .calls import engine_of
 from .replies import reply
 
 router = APIRouter()
 
 
 @router.get("/healthz")
-async def liveness(request: Request) -> Response:
-    return reply(request, {})
-
-
 @router.get("/readyz")
-async def readiness(request: Request) -> Response:
+async def health(request: Request) -> Response:
+    """The port opens only once the service is ready, and only a restart brings a lost device back."""
+    engine_of(request).check_ready()
     return reply(request, {})

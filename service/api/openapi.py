@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import Any
 
 from fastapi import FastAPI
 from pydantic import BaseModel, create_model
@@ -15,18 +15,8 @@ from ..engine.definition import Definition
 from ..engine.operators import OPERATORS, Operator
 from . import reply_schemas as replies
 from .bodies import DefinitionBody, FunctionRunBody, OperatorRunBody, ValidateBody, decode_tensors
+from .endpoint import Endpoint
 from .replies import JSON, MSGPACK
-
-
-class Endpoint(NamedTuple):
-    method: str
-    path: str
-    tag: str
-    summary: str
-    reply: type[BaseModel] = replies.Reply
-    body: type[BaseModel] | None = None
-    example: dict[str, Any] | None = None
-    parameter: str | None = None  # An example of the path's parameter.
 
 
 def install(app: FastAPI) -> None:
@@ -149,5 +139,9 @@ def document() -> dict[str, Any]:
         "openapi": "3.1.0",
         "info": {"title": "convpool", "version": version("convpool"), "description": description},
         "paths": paths,
-        "components": {"schemas": schemas["$defs"]},
+        "components": {
+            "schemas": schemas["$defs"],
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
+        "security": [{}, {"key": []}],  # Whether a key is needed is the operator's choice.
     }

@@ -1,26 +1,27 @@
 """convpool serve."""
 
-import logging
+import signal
 
-import uvicorn
-
-from ..app import create_app
-from ..engine.discovery import select_device
+from ..app import choose_devices, create_app
 from ..engine.limits import Limits
+from ..http_server import HttpServer
+from ..logs import start_logging
 from ..settings import Settings
-from .options import with_settings
+from .options import fail, with_settings
 
 
 @with_settings(*sorted(Settings.model_fields, key=lambda name: name in Limits.model_fields))
 def serve(settings: Settings) -> None:
     """Start the service."""
-    select_device(settings.device)  # Here a missing device is a message; inside uvicorn, a traceback.
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
-    logging.getLogger("pyopencl").setLevel(logging.WARNING)
-    uvicorn.run(
-        create_app(settings),
-        host=settings.http_host,
-        port=settings.http_port,
-        log_config=None,
-        access_log=False,
-    )
+    try:
+        settings.check_exposure(settings.http_host)
+    except ValueError as error:
+        fail(str(error))
+    choose_devices(settings)  # Here a missing device is a message; inside uvicorn, a traceback.
+    start_logging(settings.log_format)
+    server = HttpServer(create_app(settings))
+    # uvicorn raises the signal again once it has drained. With this handler, that is a clean exit.
+    signal.signal(signal.SIGTERM, server.handle_exit)
+    server.run()
+    if server.lost_device or not server.started:
+        raise SystemExit(1)

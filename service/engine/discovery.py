@@ -8,6 +8,7 @@ import sys
 
 import pyopencl as cl
 
+from . import pocl
 from .device_info import DeviceInfo
 
 MISSING_GPU_HELP = """\
@@ -20,6 +21,10 @@ A GPU appears only when its vendor's OpenCL driver is installed and registered. 
 - CUDA_VISIBLE_DEVICES or OCL_ICD_VENDORS hides it, or Mesa's driver needs RUSTICL_ENABLE set."""
 
 _POCL_HELP = "install PoCL (Debian and Ubuntu: apt install pocl-opencl-icd)"
+_NO_FOLDER_HELP = (
+    "PoCL needs a folder that it can write to and that is not mounted noexec. "
+    "Name one with --cache-dir or CONVPOOL_CACHE_DIR."
+)
 
 
 class NoDeviceError(Exception):
@@ -69,15 +74,17 @@ def _describe(index: int, device: cl.Device) -> DeviceInfo:
 def discover() -> dict[DeviceInfo, cl.Device]:
     """Every device that can compile kernels. This is the process's first OpenCL call."""
     _register_bundled_runtime()
-    # Otherwise PoCL compiles a kernel again, as it is launched, for each new work-group size and grid range.
-    os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
-    try:
-        platforms = cl.get_platforms()
-    except cl.LogicError as error:
-        if error.code != cl.status_code.PLATFORM_NOT_FOUND_KHR:
-            raise
-        return {}
-    devices = [device for found in platforms for device in found.get_devices()]
+    with pocl.starting() as pocl_has_folder:
+        try:
+            platforms = cl.get_platforms()
+        except cl.LogicError as error:
+            if error.code != cl.status_code.PLATFORM_NOT_FOUND_KHR:
+                raise
+            return {}
+        working = [found for found in platforms if pocl_has_folder or found.name != pocl.PLATFORM]
+        if platforms and not working:
+            raise NoDeviceError(_NO_FOLDER_HELP)
+        devices = [device for found in working for device in found.get_devices()]
     usable = [device for device in devices if device.available and device.compiler_available]
     return {_describe(index, device): device for index, device in enumerate(usable)}
 
@@ -85,7 +92,15 @@ def discover() -> dict[DeviceInfo, cl.Device]:
 def _preference(info: DeviceInfo) -> tuple[bool, bool, bool, int]:
     """GPUs first, discrete before integrated; of two runtimes for one chip, the vendor's before PoCL."""
     discrete = not discover()[info].host_unified_memory
-    return not info.is_cpu, discrete, "Portable" not in info.platform, info.compute_units
+    return not info.is_cpu, discrete, info.platform != pocl.PLATFORM, info.compute_units
+
+
+def select_devices(selectors: str) -> list[DeviceInfo]:
+    """`all` is every device of the best one's kind and platform. Otherwise one for each name in a list."""
+    if selectors.strip().lower() != "all":
+        return [select_device(selector) for selector in selectors.split(",")]
+    best = select_device("auto")
+    return [info for info in discover() if (info.kind, info.platform) == (best.kind, best.platform)]
 
 
 def select_device(selector: str) -> DeviceInfo:
@@ -101,7 +116,7 @@ def select_device(selector: str) -> DeviceInfo:
     elif wanted.isdecimal() and len(wanted) < 3:  # Longer numbers are names, such as 4090.
         matches = []
     else:
-        wanted = "portable computing language" if wanted == "pocl" else wanted
+        wanted = pocl.PLATFORM.lower() if wanted == "pocl" else wanted
         matches = [info for info in devices if wanted and wanted in f"{info.name} {info.platform}".lower()]
     if matches:
         return max(matches, key=_preference)

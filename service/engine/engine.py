@@ -1,26 +1,31 @@
 """The way of a request: validate, find or configure the function, queue, run."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import logging
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
 from convpool._codec import WireTensor
 
+from .caller import Caller
 from .definition import Definition
 from .device import Device
 from .executable import Executable
+from .faults import DRIVER_ERRORS, Fault, Probe, diagnose
 from .host_memory import HostMemory
 from .limits import Limits
 from .plan import Plan
 from .pool import Executables, Function, FunctionPool
+from .programs import Program
 from .refusals import not_found, show, unavailable
 from .runner import Runner
-from .worker import Job, Result, Workers
+from .worker import Result, Workers
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+log = logging.getLogger(__name__)
 _BATCH_SIZES_KEPT = 8
 
 
@@ -38,6 +43,11 @@ class Engine:
             limits.max_functions, int(limits.pool_memory_share * smallest) * len(devices)
         )
         self.workers = Workers([Runner(device, self.host) for device in devices], limits.max_queue)
+        self.failure: str | None = None  # Why nothing will run any more.
+        self.hits = self.misses = 0
+        self.waiting_for_compiles = 0
+        self._limits = limits
+        self._probes = [Probe(device.context) for device in devices]
         # These threads never wait for a compile, so a function that needs none is not held up by one.
         self._helpers = ThreadPoolExecutor(4, "convpool-configure")
         self._configuring: dict[str, asyncio.Future[Function]] = {}
@@ -48,6 +58,10 @@ class Engine:
         for device in self.devices:
             device.close()
         self.host.close()
+
+    def check_ready(self) -> None:
+        if self.failure:
+            raise unavailable(self.failure)
 
     async def aside(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs `work` off the event loop."""
@@ -60,13 +74,13 @@ class Engine:
         )
 
     def find(self, id: str) -> Function:
-        if function := self.pool.get(id):
+        if function := self._look_up(id):
             return function
         raise not_found("id", f"no function {show(id)} is in the pool; send its definition with the run")
 
     async def obtain(self, definition: Definition) -> tuple[Function, bool]:
         """The function, and whether the pool had it. One that the pool has no room for can still be run."""
-        if function := self.pool.get(definition.id):
+        if function := self._look_up(definition.id):
             return function, True
         if definition.id not in self._configuring:
             task = self._configuring[definition.id] = _shared(self._configure(definition))
@@ -76,25 +90,64 @@ class Engine:
     async def create(self, definition: Definition) -> Function:
         """Like `obtain`, for a caller who will come back with only the id."""
         function, _ = await self.obtain(definition)
-        if not self.pool.get(definition.id) and not self.pool.add(function):
+        if pooled := self.pool.get(definition.id):
+            return pooled
+        if not self.pool.add(function):
             raise unavailable(
                 "the pool is full of functions that are in use (max_functions, pool_memory_share)"
             )
         return function
 
     async def run(
-        self, function: Function, tensors: Mapping[str, WireTensor], *, profile: bool = False
+        self,
+        function: Function,
+        tensors: Mapping[str, WireTensor],
+        *,
+        profile: bool = False,
+        caller: Caller | None = None,
     ) -> Result:
+        """Cancelling this drops the work, unless it has begun."""
+        self.check_ready()
         arrays, batch = function.definition.match(tensors)
+        caller = caller or Caller()
         function.users += 1
         try:
             executables = function.base if batch == 1 else await self._for_batch(function, batch)
-            return await asyncio.wrap_future(self.workers.submit(Job(executables, arrays, profile)))
+            caller.expect(executables[0].plan.outputs)
+            return await self._surviving(self.workers.run, executables, arrays, profile, caller)
         finally:
             function.users -= 1
 
+    def _look_up(self, id: str) -> Function | None:
+        if function := self.pool.get(id):
+            self.hits += 1
+        else:
+            self.misses += 1
+        return function
+
+    async def _surviving(self, work: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Turns a driver's error into its outcome. Short of memory, it frees what it can and tries again."""
+        freed = False
+        while True:
+            try:
+                return await work(*args, **kwargs)
+            except DRIVER_ERRORS as error:
+                fault = await self.aside(diagnose, error, self._probes)
+                if fault is Fault.REQUEST:
+                    raise
+                if fault is Fault.DEVICE:
+                    log.critical("A device was lost", extra={"fields": {"error": str(error)}})
+                    self.failure = "a device was lost, and the service has to be restarted"
+                    raise unavailable(self.failure) from None
+                log.warning("Memory is short", extra={"fields": {"error": str(error)}})
+                if freed:
+                    raise unavailable("memory is short, even with every idle function evicted") from None
+            self.pool.evict_idle()
+            await self.aside(self.workers.release_scratch)
+            freed = True
+
     async def _configure(self, definition: Definition) -> Function:
-        executables = await self._prepare(definition, 1)
+        executables = await self._surviving(self._prepare, definition, 1)
         holdings = {
             (index, digest): size
             for index, executable in enumerate(executables)
@@ -108,28 +161,42 @@ class Engine:
     async def _for_batch(self, function: Function, batch: int) -> Executables:
         """Another batch size is planned anew, and shares the programs and the constants."""
         batches = function.batches
-        if batch not in batches:
-            batches[batch] = _shared(self._prepare(function.definition, batch))
+        preparing = batches.get(batch)
+        if preparing is None or (preparing.done() and preparing.exception()):
+            preparing = batches[batch] = _shared(self._surviving(self._prepare, function.definition, batch))
         batches.move_to_end(batch)
-        preparing = batches[batch]
         if len(batches) > _BATCH_SIZES_KEPT:
             batches.popitem(last=False)
-        try:
-            return await asyncio.shield(preparing)
-        except Exception:
-            batches.pop(batch, None)
-            raise
+        return await asyncio.shield(preparing)
 
     async def _prepare(self, definition: Definition, batch: int) -> Executables:
+        self.check_ready()
         planned = list(zip(self.devices, await self.validate(definition, batch), strict=True))
-        compiling = {
-            device.programs.get(launch)
+        # Held to the end: the cache may be too small for them all, and a helper must not wait for one.
+        _programs = await self._compile(planned)
+        return await self.aside(lambda: tuple(Executable(device, plan) for device, plan in planned))
+
+    async def _compile(self, planned: list[tuple[Device, Plan]]) -> list[Program]:
+        """The limit counts functions, not kernels, so that a network is admitted whole or not at all."""
+        needed = [
+            (device.programs, launch)
             for device, plan in planned
             for launch in (*plan.preparation, *plan.launches)
-        }
-        for program in compiling:
-            await asyncio.shield(asyncio.wrap_future(program))
-        return await self.aside(lambda: tuple(Executable(device, plan) for device, plan in planned))
+        ]
+        if all(programs.is_ready(launch) for programs, launch in needed):
+            return [await _awaited(programs.get(launch)) for programs, launch in needed]
+        if self.waiting_for_compiles >= (limit := self._limits.max_waiting_compiles):
+            raise unavailable(f"{limit} functions wait for the compiler, the limit (max_waiting_compiles)")
+        self.waiting_for_compiles += 1
+        try:
+            compiling = {programs.get(launch) for programs, launch in needed}
+            return [await _awaited(program) for program in compiling]
+        finally:
+            self.waiting_for_compiles -= 1
+
+
+async def _awaited(shared: Future[T]) -> T:
+    return shared.result() if shared.done() else await asyncio.shield(asyncio.wrap_future(shared))
 
 
 def _shared(work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:

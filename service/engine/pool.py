@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -23,6 +23,10 @@ class Function:
     batches: OrderedDict[int, asyncio.Future[Executables]] = field(default_factory=OrderedDict)
     users: int = 0
     pinned: bool = False
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self.users or self.pinned)
 
     @property
     def device_bytes(self) -> int:
@@ -54,20 +58,30 @@ class FunctionPool:
         return function
 
     def add(self, function: Function) -> bool:
-        """Returns false, and keeps nothing, if functions that cannot be evicted leave no room."""
+        """Returns false, and evicts nothing, if functions that cannot be evicted leave no room."""
+        if function.definition.id in self._functions:
+            return True
         self._functions[function.definition.id] = function
         for key, size in function.holdings.items():
             self.device_bytes += 0 if self._holders[key] else size
             self._holders[key] += 1
-        for idle in [other for other in self if not (other.users or other.pinned or other is function)]:
-            if self._fits():
-                break
-            self.remove(idle)
-            self.evictions += 1
-        if not self._fits():
+        if self._fits(self, self.device_bytes):
+            return True
+
+        staying = [other for other in self if not other.is_idle or other is function]
+        held = {key: size for other in staying for key, size in other.holdings.items()}
+        if not self._fits(staying, sum(held.values())):
             self.remove(function)
             return False
+        for idle in [other for other in self if other.is_idle]:
+            self._evict(idle)
+            if self._fits(self, self.device_bytes):
+                break
         return True
+
+    def evict_idle(self) -> None:
+        for idle in [function for function in self if function.is_idle]:
+            self._evict(idle)
 
     def remove(self, function: Function) -> None:
         del self._functions[function.definition.id]
@@ -77,8 +91,9 @@ class FunctionPool:
                 del self._holders[key]
                 self.device_bytes -= size
 
-    def _fits(self) -> bool:
-        return (
-            sum(not function.pinned for function in self) <= self._max_count
-            and self.device_bytes <= self._max_bytes
-        )
+    def _evict(self, function: Function) -> None:
+        self.remove(function)
+        self.evictions += 1
+
+    def _fits(self, functions: Iterable[Function], size: int) -> bool:
+        return size <= self._max_bytes and sum(not other.pinned for other in functions) <= self._max_count

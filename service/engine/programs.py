@@ -1,11 +1,13 @@
 """Compiling kernels: away from the worker, and once per key however many callers ask."""
 
+import contextlib
 import functools
 import hashlib
 import os
 import re
 import threading
 import warnings
+import weakref
 from collections import OrderedDict
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from importlib.resources import files
 
 import pyopencl as cl
 
+from . import pocl
 from .binaries import BinaryCache
 from .plan import Launch, ProgramKey, record
 from .tensor import Buffer
@@ -54,7 +57,7 @@ class Program:
 
 
 class ProgramCache:
-    """Least recently used out first. A function keeps its own programs alive."""
+    """Least recently used out first, though a program is found for as long as anyone holds it."""
 
     def __init__(self, context: cl.Context, capacity: int, binaries: BinaryCache | None) -> None:
         self._context = context
@@ -62,18 +65,27 @@ class ProgramCache:
         self._capacity = capacity
         self._binaries = binaries
         self._programs: OrderedDict[ProgramKey, Future[Program]] = OrderedDict()
+        self._alive: weakref.WeakValueDictionary[ProgramKey, Program] = weakref.WeakValueDictionary()
         self._lock = threading.Lock()
+        self._is_pocl = self._device.platform.name == pocl.PLATFORM
         # Half the cores, so that compiling leaves the others to serve.
         self._compilers = ThreadPoolExecutor(max(1, (os.cpu_count() or 2) // 2), "convpool-compile")
-        self.compiles = 0
+        self.compiles = 0  # From source, not from the disk.
+
+    def is_ready(self, launch: Launch) -> bool:
+        return launch.program in self._alive
 
     def get(self, launch: Launch) -> Future[Program]:
         """The future is shared between callers, so do not cancel it."""
         with self._lock:
             future = self._programs.get(launch.program)
             if future is None or (future.done() and future.exception()):
-                future = self._programs[launch.program] = self._compilers.submit(self._compile, launch)
-                self.compiles += 1
+                if program := self._alive.get(launch.program):
+                    future = Future()
+                    future.set_result(program)
+                else:
+                    future = self._compilers.submit(self._compile, launch)
+                self._programs[launch.program] = future
             self._programs.move_to_end(launch.program)
             if len(self._programs) > self._capacity:
                 self._programs.popitem(last=False)
@@ -83,11 +95,17 @@ class ProgramCache:
         self._compilers.shutdown(cancel_futures=True)
 
     def _compile(self, launch: Launch) -> Program:
-        built = self._build(launch.program)
-        kernel = cl.Kernel(built, launch.program.kernel)
-        allowed = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
+        with pocl.building() if self._is_pocl else contextlib.nullcontext():
+            built = self._build(launch.program)
+            kernel = cl.Kernel(built, launch.program.kernel)
+            allowed = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
+            program = Program(built, launch.program.kernel, allowed)
+            if self._is_pocl:
+                pocl.keep_while(program, built)
         self._launch_idle(kernel, launch, min(launch.group, allowed))
-        return Program(built, launch.program.kernel, allowed)
+        with self._lock:
+            self._alive[launch.program] = program
+        return program
 
     def _build(self, key: ProgramKey) -> cl.Program:
         device, source = self._device, source_of(key.kernel)
@@ -95,14 +113,23 @@ class ProgramCache:
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         if self._binaries is None:
-            return _built(cl.Program(self._context, source), options)
+            return self._from_source(source, options)
 
         identity = (device.platform.version, device.name, device.driver_version, options, source)
         name = hashlib.sha256(repr(identity).encode()).hexdigest()
         if binary := self._binaries.load(name):
-            return _built(cl.Program(self._context, [device], [binary]), options)
-        built = _built(cl.Program(self._context, source), options)
+            with contextlib.suppress(cl.Error):  # A driver may refuse a binary that it made itself.
+                return _built(cl.Program(self._context, [device], [binary]), options)
+        built = self._from_source(source, options)
         self._binaries.store(name, built.binaries[0])
+        return built
+
+    def _from_source(self, source: str, options: list[str]) -> cl.Program:
+        with self._lock:
+            self.compiles += 1
+        built = _built(cl.Program(self._context, source), options)
+        if self._is_pocl:
+            pocl.make_machine_code(built)
         return built
 
     def _launch_idle(self, kernel: cl.Kernel, launch: Launch, group: int) -> None:

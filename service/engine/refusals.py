@@ -19,6 +19,7 @@ __all__ = [
     "renamed_fields",
     "require",
     "show",
+    "too_late",
     "unavailable",
     "unimplemented",
 ]
@@ -38,6 +39,11 @@ def not_found(field: str | None, message: str) -> StatusError:
 
 def unavailable(message: str) -> StatusError:
     return StatusError(Status(Code.UNAVAILABLE, message))
+
+
+def too_late() -> StatusError:
+    message = "the deadline passed before the work began (X-Timeout-Ms)"
+    return StatusError(Status(Code.DEADLINE_EXCEEDED, message))
 
 
 def choices(given: object, known: Iterable[str]) -> str:

@@ -1,16 +1,18 @@
 """One thread per device, all taking jobs from one bounded queue."""
 
+import asyncio
+import contextlib
 import threading
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from convpool._tensor import Array
 
+from .caller import Caller
 from .pool import Executables
-from .refusals import unavailable
+from .refusals import too_late, unavailable
 from .runner import Runner, elapsed_us
 
 
@@ -36,9 +38,23 @@ class Result:
 class Job:
     executables: Executables
     inputs: Mapping[str, Array]
-    profile: bool = False
-    future: Future[Result] = field(default_factory=Future)
+    profile: bool
+    caller: Caller
+    future: asyncio.Future[Result]
     queued_at: float = field(default_factory=time.perf_counter)
+
+    def finish(self, outcome: Result | Exception) -> None:
+        """For the worker's thread."""
+        with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody waits.
+            self.future.get_loop().call_soon_threadsafe(self._settle, outcome)
+
+    def _settle(self, outcome: Result | Exception) -> None:
+        if self.future.cancelled():
+            return
+        if isinstance(outcome, Exception):
+            self.future.set_exception(outcome)
+        else:
+            self.future.set_result(outcome)
 
 
 class Workers:
@@ -48,6 +64,7 @@ class Workers:
         self._jobs: deque[Job] = deque()
         self._changed = threading.Condition()
         self._closing = False
+        self._in_use = [threading.Lock() for _ in runners]
         self._threads = [
             threading.Thread(target=self._serve, args=(index,), name=f"convpool-worker-{index}", daemon=True)
             for index in range(len(runners))
@@ -59,16 +76,33 @@ class Workers:
     def depth(self) -> int:
         return len(self._jobs)
 
-    def submit(self, job: Job) -> Future[Result]:
-        """Cancelling the future drops a job that has not begun."""
+    def check_room(self) -> None:
+        if self._closing:
+            raise unavailable("the service is shutting down")
+        if len(self._jobs) >= self._max_queue:
+            raise unavailable(f"the queue is full, at its limit of {self._max_queue} (max_queue)")
+
+    async def run(
+        self, executables: Executables, inputs: Mapping[str, Array], profile: bool, caller: Caller
+    ) -> Result:
+        """Cancelling this takes a job that has not begun out of the queue."""
+        job = Job(executables, inputs, profile, caller, asyncio.get_running_loop().create_future())
         with self._changed:
-            if self._closing:
-                raise unavailable("the service is shutting down")
-            if len(self._jobs) >= self._max_queue:
-                raise unavailable(f"the queue is full, at its limit of {self._max_queue} (max_queue)")
+            self.check_room()
             self._jobs.append(job)
             self._changed.notify()
-        return job.future
+        try:
+            return await job.future
+        except asyncio.CancelledError:
+            with self._changed, contextlib.suppress(ValueError):
+                self._jobs.remove(job)
+            raise
+
+    def release_scratch(self) -> None:
+        """Waits for the jobs that are running."""
+        for runner, in_use in zip(self.runners, self._in_use, strict=True):
+            with in_use:
+                runner.release_scratch()
 
     def close(self) -> None:
         """Finishes what was accepted."""
@@ -89,11 +123,15 @@ class Workers:
             if not self._jobs:
                 return False
             job = self._jobs.popleft()
-        if job.future.set_running_or_notify_cancel():
-            try:
-                job.future.set_result(self._run(index, job))
-            except Exception as error:
-                job.future.set_exception(error)
+        if time.monotonic() > job.caller.deadline:
+            job.finish(too_late())
+            return True
+        job.caller.begun = True
+        try:
+            with self._in_use[index]:
+                job.finish(self._run(index, job))
+        except Exception as error:
+            job.finish(error)
         return True
 
     def _run(self, index: int, job: Job) -> Result:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import msgpack
 import numpy as np
 
-from ._status import exhausted, invalid, show
+from ._status import StatusError, exhausted, invalid, show
 from ._tensor import Array
 
 MEDIA_TYPE = "application/msgpack"
@@ -27,6 +27,7 @@ _FIXED_WIDTH = {0xCA: 4, 0xCB: 8} | {0xCC + kind: 1 << (kind % 4) for kind in ra
 _STRING_LENGTH = {0xC4: 1, 0xC5: 2, _BIN32: 4, 0xD9: 1, 0xDA: 2, 0xDB: 4}
 _CONTAINER_LENGTH = {0xDC: 2, 0xDD: 4, 0xDE: 2, 0xDF: 4}
 _EXTENSIONS = frozenset({0xC7, 0xC8, 0xC9, 0xD4, 0xD5, 0xD6, 0xD7, 0xD8})
+_NOT_ONE_VALUE = "the body is not one msgpack value: more bytes follow the first"
 _NO_EXTENSIONS = "the body holds a msgpack extension type, and none is defined here"
 
 
@@ -61,17 +62,22 @@ def _to_builtin(value: object) -> Any:
     raise TypeError(f"cannot send {show(value)}: expected numbers, text, lists and dicts")
 
 
+def too_many_values(limit: int) -> StatusError:
+    return exhausted(None, f"the body is past the limit of {limit} values (max_values); send data as binary")
+
+
 class Reader:
     """Takes a body chunk by chunk. Each large bin arrives as a memoryview of an array from `allocate`.
 
-    `max_bytes` bounds what a bin may claim, and `max_values` how many values the message may hold.
+    `size` is the body's, if that is known. `values` counts those announced so far, in all but a short body.
     """
 
-    def __init__(self, allocate: Allocate, max_bytes: int = 2**63, max_values: int = 2**31 - 1) -> None:
+    def __init__(self, allocate: Allocate, size: int | None = None, max_values: int = 2**63) -> None:
+        self.values = 1
         self._allocate = allocate
-        self._bytes_left = max_bytes
+        self._bytes_left = 2**63 if size is None else size
         self._max_values = max_values
-        self._values = 0
+        self._seen = 0
         self._skeleton = bytearray()  # The message, with a placeholder for each large bin.
         self._scanned = 0
         self._bins: deque[memoryview] = deque()
@@ -81,18 +87,21 @@ class Reader:
         if self._unfilled:
             chunk = self._fill(memoryview(chunk))
         self._skeleton += chunk
-        if self._scanned or len(self._skeleton) >= LARGE:
+        # A short body has no large bin, and no more values than bytes, so the library may have it as it is.
+        if self._scanned or len(self._skeleton) >= min(LARGE, self._max_values):
             self._scan()
 
     def finish(self) -> Any:
         if self._unfilled:
             raise invalid(None, f"the body ends {len(self._unfilled)} bytes before its last tensor does")
+        if self._scanned and self._seen < self.values:  # The library would allocate for what was announced.
+            raise invalid(None, "the body is not msgpack: it ends before its last value")
         try:
             return msgpack.unpackb(self._skeleton, ext_hook=self._next_bin)
         except msgpack.ExtraData:
-            raise invalid(None, "the body is not one msgpack value: more bytes follow the first") from None
+            raise invalid(None, _NOT_ONE_VALUE) from None
         except msgpack.StackError:
-            raise exhausted(None, "the body nests deeper than msgpack's limit of 1024 levels") from None
+            raise exhausted(None, "the body nests past the limit (max_nesting)") from None
         except (ValueError, TypeError, OverflowError) as error:
             raise invalid(None, f"the body is not msgpack: {str(error) or 'unknown type byte'}") from None
 
@@ -111,6 +120,8 @@ class Reader:
         """Steps from header to header. Nesting plays no part in where the next header is."""
         skeleton = self._skeleton
         while self._scanned < len(skeleton):
+            if self._seen == self.values:
+                raise invalid(None, _NOT_ONE_VALUE)
             start, first = self._scanned, skeleton[self._scanned]
             width = _STRING_LENGTH.get(first) or _CONTAINER_LENGTH.get(first, 0)
             end = start + 1 + width
@@ -125,13 +136,14 @@ class Reader:
                 end += length
             elif 0xA0 <= first < 0xC0:
                 end += first - 0xA0
+            elif first in _CONTAINER_LENGTH or 0x80 <= first < 0xA0:
+                is_map = first < 0x90 or first >= 0xDE
+                self.values += (length if width else first & 0x0F) << is_map
+                if self.values > self._max_values:
+                    raise too_many_values(self._max_values)
             else:
                 end += _FIXED_WIDTH.get(first, 0)
-            # A container counts when announced, since the library allocates for it then.
-            self._values += 1 + (length if first in _CONTAINER_LENGTH else 0)
-            if self._values > 2 * self._max_values:
-                rule = f"the limit of {self._max_values} values; send tensor data as bin"
-                raise exhausted(None, f"the body holds more than {rule}")
+            self._seen += 1
             self._scanned = end
 
     def _lift_bin(self, start: int, data_start: int, length: int) -> int:

@@ -1,0 +1,179 @@
+"""The requests in progress: the memory that they hold, and the ways in which their waiting ends."""
+
+import asyncio
+import itertools
+import math
+import re
+import secrets
+import time
+from collections.abc import Iterable, Mapping
+
+from fastapi import Request
+from starlette.types import Receive
+
+from convpool import Code, Status, StatusError
+
+from ..engine.caller import Caller
+from ..engine.engine import Engine
+from ..engine.refusals import exhausted, too_late, unavailable
+from ..engine.tensor import TensorInfo
+from ..settings import Settings
+
+SCOPE_KEY = "convpool.call"
+BYTES_PER_VALUE = 64  # A Python number, its places in lists, and its text.
+_SWEEP_SECONDS = 0.025
+_REQUEST_ID = re.compile(rb"[!-~]{1,128}")
+
+
+class CallerGoneError(Exception):
+    """The connection closed, so nobody is left to answer."""
+
+
+class Call(Caller):
+    """One request, from its headers to the last byte of its reply."""
+
+    op = "none"  # A metric's label, so only ever an operator's own name.
+    status = Status(Code.OK)
+    json_reply = False
+    values = 0  # In the body, if there are enough to be worth counting.
+    held_bytes = 0
+    _body_bytes = 0
+    stalls_at = math.inf
+    has_body = False  # Once it has all of it, `receive` can only report a disconnect.
+    replying = False
+    interruption: Exception | None = None
+    watcher: asyncio.Task[None] | None = None
+
+    def __init__(self, calls: "Calls", headers: dict[bytes, bytes], receive: Receive) -> None:
+        self.calls = calls
+        self.headers = headers
+        self.receive = receive
+        self.task = asyncio.current_task()
+        self.started = self._lap_started = time.monotonic()
+        self.seconds: dict[str, float] = {}
+        given = headers.get(b"x-request-id")
+        self.id = given if given and _REQUEST_ID.fullmatch(given) else calls.new_id()
+
+    def header(self, name: bytes) -> str:
+        return self.headers.get(name, b"").decode("latin-1")
+
+    def lap(self, stage: str) -> None:
+        """Gives `stage` the time since the last lap."""
+        now = time.monotonic()
+        self.seconds[stage], self._lap_started = now - self._lap_started, now
+
+    def server_timing(self) -> str:
+        return ", ".join([f"{stage};dur={seconds * 1000:.3f}" for stage, seconds in self.seconds.items()])
+
+    def hold(self, size: int) -> None:
+        """Counts memory against max_bytes_in_flight until the reply has gone. Call it before allocating."""
+        calls = self.calls
+        if calls.held_bytes + size > (limit := calls.settings.max_bytes_in_flight):
+            check_memory(calls.settings, self.held_bytes + size)
+            raise unavailable(f"other requests hold the memory, up to {limit} bytes (max_bytes_in_flight)")
+        calls.held_bytes += size
+        self.held_bytes += size
+
+    def hold_body(self, total: int) -> None:
+        """The body is now known to have at least `total` bytes."""
+        if total > self._body_bytes:
+            check_body_size(self.calls.settings, total)
+            self.hold(total - self._body_bytes)
+            self._body_bytes = total
+
+    def expect(self, outputs: Mapping[str, TensorInfo]) -> None:
+        self.hold(reply_bytes(self.calls.settings, outputs.values(), as_json=self.json_reply))
+
+    def interrupt(self, reason: Exception) -> None:
+        """Raises `reason` wherever the request waits, by way of the gate."""
+        if self.task and not (self.begun or self.replying or self.interruption):
+            self.interruption = reason
+            self.task.cancel()
+
+
+class Calls:
+    """One timer looks over them all, so that a quick request pays for no timer or task of its own."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.held_bytes = 0
+        self._active: set[Call] = set()
+        self._sweeping = False
+        self._id_prefix, self._serials = secrets.token_hex(4).encode(), itertools.count(1)
+
+    def __len__(self) -> int:
+        return len(self._active)
+
+    def new_id(self) -> bytes:
+        return b"%b-%d" % (self._id_prefix, next(self._serials))
+
+    def open(self, headers: dict[bytes, bytes], receive: Receive) -> Call:
+        call = Call(self, headers, receive)
+        self._active.add(call)
+        if not self._sweeping:
+            self._sweeping = True
+            asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
+        return call
+
+    def close(self, call: Call) -> None:
+        self._active.remove(call)
+        self.held_bytes -= call.held_bytes
+        if call.watcher:
+            call.watcher.cancel()
+        # These lead back to the call, and a cycle would keep its tensors until the collector ran.
+        call.task = call.watcher = call.interruption = None
+
+    def _sweep(self) -> None:
+        now = time.monotonic()
+        for call in self._active:
+            if now > call.deadline:
+                call.interrupt(too_late())
+            elif now > call.stalls_at:
+                message = f"the upload stalled for {self.settings.stall_seconds:g} seconds (stall_seconds)"
+                call.interrupt(StatusError(Status(Code.DEADLINE_EXCEEDED, message)))
+            elif call.has_body and not call.watcher and now - call.started > _SWEEP_SECONDS:
+                call.watcher = asyncio.create_task(_watch(call))
+        self._sweeping = bool(self._active)
+        if self._sweeping:
+            asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
+
+
+async def _watch(call: Call) -> None:
+    if (await call.receive())["type"] == "http.disconnect":
+        call.interrupt(CallerGoneError())
+
+
+def call_of(request: Request) -> Call:
+    call: Call = request.scope[SCOPE_KEY]
+    return call
+
+
+def engine_of(request: Request) -> Engine:
+    engine: Engine = request.app.state.engine
+    return engine
+
+
+def check_body_size(settings: Settings, size: int) -> None:
+    if size > (limit := settings.max_body_bytes):
+        raise exhausted(None, f"the body is past the limit of {limit} bytes (max_body_bytes)")
+
+
+def check_memory(settings: Settings, size: int) -> None:
+    if size > (limit := settings.max_bytes_in_flight):
+        raise exhausted(
+            None, f"the body and its reply are past the limit of {limit} bytes (max_bytes_in_flight)"
+        )
+
+
+def reply_bytes(settings: Settings, outputs: Iterable[TensorInfo], *, as_json: bool) -> int:
+    """The memory that a reply takes. Refuses one that is too large for JSON."""
+    size = values = 0
+    for output in outputs:
+        size += output.nbytes
+        if as_json:
+            # Lists count too: an empty tensor may have any number of them.
+            values += 1 + sum(itertools.accumulate(output.shape, lambda rows, size: rows * size))
+    if values > settings.max_values:
+        rule = f"the limit of {settings.max_values} (max_values); ask for a binary reply"
+        raise exhausted("outputs", f"a JSON reply would hold {values} values, past {rule}")
+    return size + values * BYTES_PER_VALUE

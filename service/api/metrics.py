@@ -1,0 +1,87 @@
+"""/metrics. A request only adds to plain numbers, which become Prometheus's families at a scrape."""
+
+import itertools
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from fastapi import APIRouter, Request, Response
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.exposition import choose_encoder
+from prometheus_client.registry import Collector
+
+from ..engine.engine import Engine
+from .calls import Call, Calls
+
+router = APIRouter()
+_BOUNDS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+
+
+class _Histogram:
+    def __init__(self) -> None:
+        self.counts = [0] * (len(_BOUNDS) + 1)
+        self.total = 0.0
+
+
+class Metrics(Collector):
+    """Only the event loop touches it."""
+
+    def __init__(self, engine: Engine, calls: Calls) -> None:
+        self._engine, self._calls = engine, calls
+        self._requests: Counter[tuple[str, str]] = Counter()
+        self._stages: defaultdict[str, _Histogram] = defaultdict(_Histogram)
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+
+    def count(self, call: Call, code: str) -> None:
+        self._requests[call.op, code] += 1
+        for stage, seconds in call.seconds.items():
+            histogram = self._stages[stage]
+            histogram.counts[bisect_left(_BOUNDS, seconds)] += 1
+            histogram.total += seconds
+
+    def collect(self) -> Iterator[Metric]:
+        requests = CounterMetricFamily(
+            "convpool_requests", "Requests that have ended.", labels=["op", "code"]
+        )
+        for (op, code), count in self._requests.items():
+            requests.add_metric([op, str(code)], count)
+        yield requests
+
+        stages = HistogramMetricFamily("convpool_stage_seconds", "Time in each stage.", labels=["stage"])
+        for stage, histogram in self._stages.items():
+            buckets = zip([*map(str, _BOUNDS), "+Inf"], itertools.accumulate(histogram.counts), strict=True)
+            stages.add_metric([stage], list(buckets), histogram.total)
+        yield stages
+
+        engine, calls = self._engine, self._calls
+        compiles = sum(device.programs.compiles for device in engine.devices)
+        for name, meaning, value in (
+            ("pool_hits", "Functions found in the pool.", engine.hits),
+            ("pool_misses", "Functions not found in the pool.", engine.misses),
+            ("pool_evictions", "Functions evicted to make room.", engine.pool.evictions),
+            ("compiles", "Programs compiled from source.", compiles),
+        ):
+            yield CounterMetricFamily(f"convpool_{name}", meaning, value)
+        for name, meaning, value in (
+            ("ready", "1, or 0 once a device is lost.", engine.failure is None),
+            ("requests_in_flight", "Requests in progress, the scrape aside.", len(calls) - 1),
+            ("bytes_in_flight", "Memory held for bodies and replies.", calls.held_bytes),
+            ("queue_depth", "Requests waiting for a device.", engine.workers.depth),
+            ("waiting_compiles", "Functions waiting for the compiler.", engine.waiting_for_compiles),
+            ("pool_functions", "Functions in the pool.", len(engine.pool)),
+        ):
+            yield GaugeMetricFamily(f"convpool_{name}", meaning, value)
+
+        memory = GaugeMetricFamily("convpool_device_bytes", "Memory held on all devices.", labels=["use"])
+        memory.add_metric(["weights"], engine.pool.device_bytes)
+        memory.add_metric(["scratch"], sum(runner.scratch_bytes for runner in engine.workers.runners))
+        yield memory
+
+
+@router.get("/metrics")
+async def scrape(request: Request) -> Response:
+    encode, content_type = choose_encoder(request.headers.get("accept", ""))
+    return Response(encode(request.app.state.metrics.registry), headers={"content-type": content_type})

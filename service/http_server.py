@@ -1,0 +1,86 @@
+"""uvicorn, with bounds on the parts of a connection's life that an application cannot see."""
+
+import asyncio
+import functools
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from .settings import Settings
+
+_MAX_HEAD_BYTES = 2**19  # More than one read can bring, so the end of a body never counts as a long head.
+
+
+class _Connection(HttpToolsProtocol):
+    """uvicorn alone waits for ever for a request's head, of any size, and for a reply to be read."""
+
+    def __init__(self, *args: Any, stall_seconds: float, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._stall_seconds = stall_seconds
+        self._head_bytes = 0
+        self._reading: asyncio.TimerHandle | None = None
+        self._writing: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._reading = self.loop.call_later(self.timeout_keep_alive, transport.close)
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self._reading:
+            self._reading.cancel()
+        if self.cycle and not self.cycle.response_complete:
+            self._reading, self._head_bytes = None, 0
+            return
+        # This is part of a head, or the rest of a body that has been refused.
+        self._reading = self.loop.call_later(self._stall_seconds, self.transport.close)
+        if not self.cycle or self.cycle.scope is not self.scope:
+            self._head_bytes += len(data)
+            if self._head_bytes > _MAX_HEAD_BYTES:
+                self.send_400_response("The request's headers are too long.")
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._writing = self.loop.call_later(self._stall_seconds, self.transport.abort)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._writing:
+            self._writing.cancel()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        for timer in (self._reading, self._writing):
+            if timer:
+                timer.cancel()
+
+
+class HttpServer(uvicorn.Server):
+    """Stops by itself once a device is lost, so that a supervisor can start a fresh process."""
+
+    def __init__(self, app: FastAPI) -> None:
+        settings: Settings = app.state.settings
+        connection: Any = functools.partial(_Connection, stall_seconds=settings.stall_seconds)
+        app.state.sends_views = True
+        config = uvicorn.Config(
+            app,
+            host=settings.http_host,
+            port=settings.http_port,
+            http=connection,
+            ws="none",
+            lifespan="on",
+            timeout_keep_alive=settings.keep_alive_seconds,
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+        )
+        super().__init__(config)
+        self._state = app.state
+        self.lost_device = False
+
+    async def on_tick(self, counter: int) -> bool:
+        self.lost_device = self._state.engine.failure is not None
+        return await super().on_tick(counter) or self.lost_device
