@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from fastapi import FastAPI
 from starlette.routing import Route
 
-from .api import health, metrics, openapi, replies, routes
+from .api import health, inference_protocol, metrics, openapi, replies, routes
 from .api.calls import Calls
 from .api.gate import Gate
 from .engine import pocl
@@ -18,7 +18,7 @@ from .engine.engine import Engine
 from .settings import Settings
 
 log = logging.getLogger(__name__)
-_ROUTERS = (routes.router, health.router, metrics.router)
+_ROUTERS = (routes.router, inference_protocol.router, health.router, metrics.router)
 
 
 def choose_devices(settings: Settings) -> list[DeviceInfo]:

@@ -71,13 +71,16 @@ async def read_tensors(request: Request, tensors: Mapping[str, Any], field: str)
 
 
 async def read_body(request: Request, model: type[Model]) -> Model:
-    call = call_of(request)
-    declared, encoding = call.header(b"content-type"), call.header(b"content-encoding")
+    declared = call_of(request).header(b"content-type")
     if (kind := media_type(declared)) is None:
         raise BadRequestError(f"Content-Type must be {MSGPACK} or {JSON}, got {show(declared)}", 415)
-    if encoding and encoding.lower() != "identity":
+    refuse_compression(request)
+    return parse(model, await (read_json(request) if kind == JSON else _read_msgpack(request)), "")
+
+
+def refuse_compression(request: Request) -> None:
+    if (encoding := call_of(request).header(b"content-encoding")) and encoding.lower() != "identity":
         raise BadRequestError(f"send the body uncompressed; got Content-Encoding {show(encoding)}", 415)
-    return parse(model, await (_read_json(request) if kind == JSON else _read_msgpack(request)), "")
 
 
 async def body_chunks(request: Request) -> AsyncIterator[bytes]:
@@ -132,7 +135,7 @@ async def _read_msgpack(request: Request) -> Any:
     return await _within_nesting(request, call, message)
 
 
-async def _read_json(request: Request) -> Any:
+async def read_json(request: Request) -> Any:
     settings, text = call_of(request).calls.settings, bytearray()
     call_of(request).hold_body(declared := declared_size(request) or 0)
     json_size_check(settings, declared)
