@@ -2,11 +2,10 @@
 //
 // A tile is PIXELS rows by VECTORS vectors of filters. One work-item makes `span` tiles side by side: one on
 // GPUs, with filters fastest across work-items, and on CPUs as many as keep their weights in cache.
-// Weights come from pack_filters.cl. DEPTH input channels are loaded at a time. With RESIDUAL, a tensor
-// like the output is added before the activation.
+// Weights come from pack_filters.cl. DEPTH input channels are loaded at a time. RESIDUAL needs ALIGNED.
 
-#include "output_stage.h"
 #include "patches.h"
+#include "residual.h"
 
 #define WIDTH (VECTORS * LANES)
 
@@ -110,15 +109,10 @@ TUNED_KERNEL void conv_tiled(const uint items, global const uchar *restrict src,
                     continue;
                 const size_t index =
                     (size_t)(first_pixel + p) * window.channels + group * product.filters + filter + v * LANES;
-                sumv sum = sums[p][v];
-#if RESIDUAL
-                sum += unpack(load_packed(residual, index), 0);
-#endif
-                const sumv value = finish_sum(sum, channels, table, stage);
                 if (ALIGNED || lanes >= LANES)
-                    store_lanes(dst, index, value);
+                    store_result(dst, residual, index, sums[p][v], channels, table, stage);
                 else
-                    store_first_lanes(dst, index, value, lanes);
+                    store_first_lanes(dst, index, finish_sum(sums[p][v], channels, table, stage), lanes);
             }
         }
     }

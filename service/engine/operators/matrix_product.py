@@ -7,20 +7,25 @@ import numpy as np
 
 from ..device_info import DeviceInfo
 from ..plan import Plan, Variant, ceil_div, record
-from ..tensor import Tensor
+from ..tensor import FLOATS, Tensor
 from .filters import pack_filters
 from .layer import Layer
+from .stencil import cpu_register
+from .tensor_cores import launch_mma, mma_variants, suits_tensor_cores
 
 _CPU_SPAN_BYTES = 2**17  # Weights that one pass over the pixels reads: well within any core's L2 cache.
 
 
+def cpu_tile(filters: int, lanes: int) -> tuple[int, int]:
+    """Pixels and vectors. Twelve sums, their weights and one input fill the 16 registers of AVX2."""
+    work = {vectors: ceil_div(filters, vectors * lanes) * vectors for vectors in (3, 2, 1)}
+    vectors = min(work, key=lambda count: work[count] * (1.3 if count == 1 else 1))  # One loads too often.
+    return min(12 // vectors, 8), vectors
+
+
 def _cpu_variants(device: DeviceInfo, filters: int) -> Iterator[Variant]:
-    register = min(max(device.float_lanes, 4), 16)
-    lanes = next(width for width in (4, 8, 16) if width >= min(filters, register))
-    # Twelve sums, their weights and one input fill the 16 registers of AVX2.
-    wasted = {vectors: ceil_div(filters, vectors * lanes) * vectors for vectors in (2, 3, 1)}
-    vectors = min(wasted, key=lambda count: wasted[count] * (1.3 if count == 1 else 1))
-    tiles = [(min(12 // vectors, 8), vectors), (6, 2), (4, 2), (4, 3), (3, 4), (8, 1), (7, 3), (6, 4), (1, 4)]
+    lanes = next(width for width in (4, 8, 16) if width >= min(filters, cpu_register(device)))
+    tiles = [cpu_tile(filters, lanes), (6, 2), (4, 2), (4, 3), (3, 4), (8, 1), (7, 3), (6, 4), (1, 4)]
     for pixels, width in dict.fromkeys(tiles):
         yield Variant("rows", lanes, pixels, width, 1)
 
@@ -33,14 +38,34 @@ def _gpu_variants(filters: int) -> Iterator[Variant]:
             yield variant
 
 
-def launch_product(plan: Plan, layer: Layer, source: Tensor, residual: Tensor | None = None) -> Tensor:
-    """A variant's tile is pixels by vectors of filters. A residual needs `takes_residual`."""
-    window, filters, stage, groups = layer.window, layer.filters, layer.stage, layer.groups
-    output = stage.allocate(plan, layer.shape)
-    pixels, per_group = output.size // filters.count, filters.count // groups
-    variants = _cpu_variants(plan.device, per_group) if plan.device.is_cpu else _gpu_variants(per_group)
-    variant = plan.choose(f"conv {source.dtype} {window.describe()} filters {groups}x{per_group}", variants)
+def takes_residual(layer: Layer) -> bool:
+    """Whether `launch_product` can add a residual: that needs floats, in whole vectors of any width."""
+    return layer.stage.source.dtype in FLOATS and layer.groups == 1 and layer.filters.count % 8 == 0
 
+
+def launch_product(plan: Plan, layer: Layer, source: Tensor, residual: Tensor | None = None) -> Tensor:
+    output, device = layer.stage.allocate(plan, layer.shape), plan.device
+    per_group = layer.filters.count // layer.groups
+    variants = _cpu_variants(device, per_group) if device.is_cpu else _gpu_variants(per_group)
+    if suits_tensor_cores(device, layer):
+        variants = itertools.chain(mma_variants(layer), variants)
+    if residual is not None:
+        variants = (
+            variant._replace(lanes=8) if per_group % variant.lanes else variant for variant in variants
+        )
+    variant = plan.choose(
+        f"conv {source.dtype} {layer.window.describe()} filters {layer.groups}x{per_group}", variants
+    )
+    (launch_mma if variant.kernel == "mma" else _launch_tiled)(plan, layer, variant, source, output, residual)
+    return output
+
+
+def _launch_tiled(
+    plan: Plan, layer: Layer, variant: Variant, source: Tensor, output: Tensor, residual: Tensor | None
+) -> None:
+    """A variant's tile is pixels by vectors of filters."""
+    window, filters, stage, groups = layer.window, layer.filters, layer.stage, layer.groups
+    pixels, per_group = output.size // filters.count, filters.count // groups
     walks_rows, width = variant.kernel == "rows", variant.tile_w * variant.lanes
     tiles = ceil_div(per_group, width)
     block = width if walks_rows else tiles * width
@@ -70,4 +95,3 @@ def launch_product(plan: Plan, layer: Layer, source: Tensor, residual: Tensor | 
         name=f"conv_{variant}",
         operations=output.size * filters.depth,
     )
-    return output

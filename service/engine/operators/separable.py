@@ -9,6 +9,7 @@ from ..tensor import Buffer, Tensor
 from .base import Example, Tensors, operator
 from .convolution import check_convolution, launch_convolution
 from .depthwise import DepthwiseStage, check_depthwise, launch_depthwise
+from .fused_separable import SEPARATE, launch_fused, separable_variants
 from .output_stage import ConvolutionStage
 from .window import LaidOut
 
@@ -56,6 +57,11 @@ def separable_conv2d(plan: Plan, config: SeparableConfig, inputs: Tensors) -> di
         size = second.filters.size
         require(size == (1, 1), "inputs.weights", f"pointwise filters are 1×1, got {size[0]}×{size[1]}")
 
+    if not config.return_depthwise:
+        layer = f"separable {source.dtype} {first.window.describe()} filters {second.filters.count}"
+        variants = list(separable_variants(plan.device, first, second))
+        if len(variants) > 1 and (variant := plan.choose(layer, iter(variants))) != SEPARATE:
+            return {"output": launch_fused(plan, first, second, variant, source, None)}
     with _within("depthwise"):
         between = launch_depthwise(plan, first, source)
     with _within("pointwise"):

@@ -16,7 +16,7 @@ _MAX_TILE_PRODUCTS = 4096  # Multiply-adds in one unrolled tile: more overflows 
 
 def stencil_variants(device: DeviceInfo, window: Window, itemsize: int) -> Iterator[Variant]:
     """The default first, then what the tuner may try, and last the general kernel."""
-    if _suits_tiles(window):
+    if suits_tiles(window):
         proposals = _cpu_variants(device, window) if device.is_cpu else _gpu_variants(window, itemsize)
         seen = set()
         for proposal in proposals:
@@ -30,7 +30,7 @@ def stencil_variants(device: DeviceInfo, window: Window, itemsize: int) -> Itera
     yield GENERAL
 
 
-def _suits_tiles(window: Window) -> bool:
+def suits_tiles(window: Window) -> bool:
     padded = window.rows.padded_length * window.columns.padded_length * window.source.channels
     strides = all(axis.stride <= _MAX_STRIDE for axis in window.axes)
     return window.taps <= MAX_TAPS and strides and padded <= MAX_ELEMENTS // 4
@@ -50,9 +50,14 @@ def _even_tile(outputs: int, sizes: tuple[int, ...]) -> int:
     return min(sizes, key=lambda size: max(ceil_div(outputs, size) * size / outputs, 1.125))
 
 
+def cpu_register(device: DeviceInfo) -> int:
+    """How many floats to put in a vector."""
+    return min(max(device.float_lanes, 4), 16)
+
+
 def _cpu_variants(device: DeviceInfo, window: Window) -> Iterator[Variant]:
     image, columns = window.source, window.columns
-    register = min(max(device.float_lanes, 4), 16)
+    register = cpu_register(device)
     if image.planar:
         widest = columns.outputs if columns.stride <= 2 else 1
         lanes = [width for width in (16, 8, 4, 2, 1) if width <= min(widest, register)]

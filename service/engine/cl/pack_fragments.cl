@@ -1,0 +1,51 @@
+// Rearranges half or int8 weights for mma.h: [block of 32 filters][tap][step][fragment][lane][16 bytes].
+// Channels and filters past the end are zero. One work-item writes one weight, and the first few a bias too.
+//
+// Tensor cores multiply raw codes, so for int8 the input's zero point is taken out through the bias.
+
+#include "elements.h"
+
+#define CHUNK (16 / BYTES(SRC_TYPE))
+
+typedef struct {
+    int filters, size_w, taps, inputs;
+    int filter_step, row_step, column_step, input_step;  // between neighbours in the source
+    int src_zero_point, has_bias, biases;
+} Packing;
+
+INLINE int weight_index(const Packing packing, const int filter, const int tap, const int input)
+{
+    return filter * packing.filter_step + tap / packing.size_w * packing.row_step +
+           tap % packing.size_w * packing.column_step + input * packing.input_step;
+}
+
+kernel void pack_fragments(const uint items, const Source weights, const Source bias, const Target packed,
+                           const Target packed_bias, const Packing packing)
+{
+    const uint item = get_global_id(0);
+    if (item >= items)
+        return;
+    const int steps = (packing.inputs + 4 * CHUNK - 1) / (4 * CHUNK);
+    const int lane = item / CHUNK % 32, fragment = item / CHUNK / 32 % 4, step = item / CHUNK / 128;
+    const int column = lane / 4, tap = step / steps % packing.taps;
+    const int filter = step / steps / packing.taps * 32 + column / 2 * 8 + fragment * 2 + column % 2;
+    const int input = (step % steps * 4 + lane % 4) * CHUNK + item % CHUNK;
+    const bool real = filter < packing.filters && input < packing.inputs;
+    const int index = real ? weight_index(packing, filter, tap, input) : 0;
+    if (SRC_TYPE == FLOAT16)
+        ((global ushort *)packed)[item] = real ? ((global const ushort *)weights)[index] : 0;
+    else
+        packed[item] = real ? weights[index] : 0;
+
+    if (item >= packing.biases)
+        return;
+    const bool given = packing.has_bias && item < packing.filters;
+    if (SRC_TYPE == FLOAT16) {
+        store_float(FLOAT32, packed_bias, item, given ? load_float(FLOAT16, bias, item) : 0.0f);
+        return;
+    }
+    uint total = 0;
+    for (int i = 0; item < packing.filters && i < packing.taps * packing.inputs; ++i)
+        total += load_int(INT8, weights, weight_index(packing, item, i / packing.inputs, i % packing.inputs));
+    store_int(INT32, packed_bias, item, (given ? load_int(INT32, bias, item) : 0) - total * packing.src_zero_point);
+}
