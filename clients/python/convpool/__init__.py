@@ -1,7 +1,9 @@
 """The Python SDK of convpool: convolution and pooling over HTTP, on any OpenCL device."""
 
+from ._builder import PipelineBuilder
 from ._clients import AsyncClient, Client
 from ._function import Function
+from ._model import Model
 from ._status import Code, Status, StatusError
 from ._tensor import QTensor, TensorSpec
 
@@ -10,6 +12,8 @@ __all__ = [
     "Client",
     "Code",
     "Function",
+    "Model",
+    "PipelineBuilder",
     "QTensor",
     "Status",
     "StatusError",

@@ -1,15 +1,19 @@
 """The two clients: they move bytes, and leave everything else to the exchanges."""
 
 import asyncio
+import functools
+import os
 import time
 from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar, Unpack
 
 import httpx
 
-from . import _exchange, _function, _msgpack
+from . import _exchange, _function, _model, _msgpack
+from ._builder import PipelineBuilder, Symbol
 from ._exchange import Body, Call, Exchange, Inputs, ReplyReader, Result
 from ._function import Function
+from ._model import Arrays, LoadOptions, Model, ModelPath
 from ._operators import Operators
 from ._retries import DEFAULT_RETRIES, Retries
 from ._status import StatusError
@@ -75,7 +79,9 @@ class Client(Operators[Result]):
         retries: int = DEFAULT_RETRIES,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
-        self._http = httpx.Client(transport=transport, **_http_options(url, api_key, timeout))
+        options = _http_options(url, api_key, timeout)
+        self._connect = functools.partial(httpx.Client, transport=transport, **options)
+        self._http, self._pid = self._connect(), os.getpid()
         self._retries = retries
 
     def __enter__(self) -> Self:
@@ -87,6 +93,9 @@ class Client(Operators[Result]):
     def close(self) -> None:
         self._http.close()
 
+    def run(self, op: str, config: Mapping[str, Any], inputs: Inputs) -> Result:
+        return self._drive(_exchange.run(op, config, inputs))
+
     def validate(
         self, op: str, config: Mapping[str, Any], inputs: Inputs, outputs: Inputs | None = None
     ) -> Body:
@@ -96,6 +105,27 @@ class Client(Operators[Result]):
     def function(self, op: str, config: Mapping[str, Any], inputs: Inputs) -> Function[Result]:
         """Leaves the arrays among `inputs` on the server; each TensorSpec becomes an argument."""
         return self._drive(_function.create(self._drive, op, config, inputs))
+
+    def pipeline(self, builder: PipelineBuilder, *outputs: Symbol) -> Function[Result]:
+        """Makes a function of the builder's steps. Any of its tensors may be among `outputs`."""
+        return self.function("pipeline", *builder.definition(*outputs))
+
+    def load_model(self, path: ModelPath, **options: Unpack[LoadOptions]) -> Model[Arrays]:
+        """Reads an ONNX or TFLite file here, and makes it a pipeline on the server. Needs `convpool[models]`.
+
+        dtype: the width in which to keep every float tensor, in place of the file's.
+        shapes: shapes for inputs by name, where the file leaves more than the batch free.
+        outputs: names of the file's tensors to return, in place of its own outputs.
+        """
+        return self._drive(_model.create(self._drive, *_model.read(path, options)))
+
+    def model(self, name: str) -> Model[Arrays]:
+        """One that the server loaded at start."""
+        return self._drive(_model.find(self._drive, name))
+
+    def models(self) -> list[Body]:
+        """Those that the server loaded at start."""
+        return self._drive(_exchange.listing("models"))
 
     def functions(self) -> list[Body]:
         """What the server's pool holds."""
@@ -124,6 +154,8 @@ class Client(Operators[Result]):
             return result
 
     def _send(self, call: Call) -> Body:
+        if self._pid != os.getpid():  # A forked child must not share its parent's sockets.
+            self._http, self._pid = self._connect(), os.getpid()
         request, retries = _request(self._http, call), Retries(self._retries)
         while True:
             try:
@@ -167,6 +199,9 @@ class AsyncClient(Operators[Later[Result]]):
     async def close(self) -> None:
         await self._http.aclose()
 
+    async def run(self, op: str, config: Mapping[str, Any], inputs: Inputs) -> Result:
+        return await self._drive(_exchange.run(op, config, inputs))
+
     async def validate(
         self, op: str, config: Mapping[str, Any], inputs: Inputs, outputs: Inputs | None = None
     ) -> Body:
@@ -174,6 +209,19 @@ class AsyncClient(Operators[Later[Result]]):
 
     async def function(self, op: str, config: Mapping[str, Any], inputs: Inputs) -> Function[Later[Result]]:
         return await self._drive(_function.create(self._drive, op, config, inputs))
+
+    async def pipeline(self, builder: PipelineBuilder, *outputs: Symbol) -> Function[Later[Result]]:
+        return await self.function("pipeline", *builder.definition(*outputs))
+
+    async def load_model(self, path: ModelPath, **options: Unpack[LoadOptions]) -> Model[Later[Arrays]]:
+        config, tensors = await asyncio.to_thread(_model.read, path, options)
+        return await self._drive(_model.create(self._drive, config, tensors))
+
+    async def model(self, name: str) -> Model[Later[Arrays]]:
+        return await self._drive(_model.find(self._drive, name))
+
+    async def models(self) -> list[Body]:
+        return await self._drive(_exchange.listing("models"))
 
     async def functions(self) -> list[Body]:
         return await self._drive(_exchange.listing("functions"))

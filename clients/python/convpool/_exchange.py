@@ -25,10 +25,13 @@ Result: TypeAlias = Array | Any
 
 # These only move values, so float64 stays float64.
 _COPYING_OPERATORS = frozenset({"weights_reshape", "depthwise_weights_reshape"})
-_GATEWAY_CODES = {401: Code.UNAUTHENTICATED, 404: Code.NOT_FOUND, 413: Code.RESOURCE_EXHAUSTED} | {
-    502: Code.UNAVAILABLE,
-    503: Code.UNAVAILABLE,
-    504: Code.DEADLINE_EXCEEDED,
+# For a reply without a Status, which a proxy gave. One whose replica died may answer a bare 500.
+_GATEWAY_CODES = {
+    401: Code.UNAUTHENTICATED,
+    404: Code.NOT_FOUND,
+    413: Code.RESOURCE_EXHAUSTED,
+    **dict.fromkeys((429, 500, 502, 503), Code.UNAVAILABLE),
+    **dict.fromkeys((408, 504), Code.DEADLINE_EXCEEDED),
 }
 
 
@@ -44,7 +47,8 @@ Exchange: TypeAlias = Generator[Call, Body, T]
 
 def segment(name: str) -> str:
     """Makes a name one segment of a path, whatever it holds."""
-    return quote(name, safe="").replace(".", "%2E")
+    # A slash is escaped twice, because servers decode the path before they route it.
+    return quote(name, safe="").replace(".", "%2E").replace("%2F", "%252F")
 
 
 def to_wire(value: TensorLike | TensorSpec, op: str, field: str) -> WireTensor:
@@ -99,20 +103,31 @@ class ReplyReader:
         self._reader = _msgpack.Reader(lambda size: np.empty(size, np.uint8))
 
     def feed(self, chunk: bytes) -> None:
-        if self._is_ours:
-            self._reader.feed(chunk)
+        try:
+            if self._is_ours:
+                self._reader.feed(chunk)
+        except StatusError:
+            raise self._foreign() from None
 
     def finish(self) -> Body:
-        if not self._is_ours:  # A proxy in between answered, or another service on that port.
-            response = self._response
-            answer = f"{response.status_code} {response.reason_phrase}"
-            message = f"{response.url.copy_with(userinfo=b'')} answered {answer} without a convpool Status"
-            raise StatusError(Status(_GATEWAY_CODES.get(response.status_code, Code.INTERNAL), message))
-        reply: Body = self._reader.finish()
-        status = reply["status"]
-        if status["code"] != Code.OK:
-            raise StatusError(Status(Code(status["code"]), status["message"], status["field"]))
+        if not self._is_ours:
+            raise self._foreign()
+        try:
+            reply: Body = self._reader.finish()
+            wire = reply["status"]
+            status = Status(Code(wire["code"]), wire["message"], wire["field"])
+        except (StatusError, LookupError, TypeError, ValueError):
+            raise self._foreign() from None
+        if status.code is not Code.OK:
+            raise StatusError(status)
         return reply
+
+    def _foreign(self) -> StatusError:
+        """A proxy in between answered, or another service on that port."""
+        response = self._response
+        answer = f"{response.status_code} {response.reason_phrase}"
+        message = f"{response.url.copy_with(userinfo=b'')} answered {answer} without a convpool Status"
+        return StatusError(Status(_GATEWAY_CODES.get(response.status_code, Code.INTERNAL), message))
 
 
 def run(op: str, config: Mapping[str, Any], inputs: Inputs) -> Exchange[Result]:

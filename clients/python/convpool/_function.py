@@ -1,7 +1,7 @@
 """Handles to functions whose weights stay on the server."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from ._exchange import (
@@ -19,6 +19,13 @@ from ._tensor import TensorLike, TensorSpec
 
 R_co = TypeVar("R_co", covariant=True)
 Drive: TypeAlias = Callable[[Exchange[Any]], Any]
+
+
+def bind(names: Collection[str], tensors: Sequence[TensorLike], named: Mapping[str, TensorLike]) -> Inputs:
+    positional = dict(zip(names, tensors, strict=False))
+    if len(tensors) > len(names) or positional.keys() & named.keys():
+        raise TypeError(f"expected each of {list(names)} once")
+    return {**positional, **named}
 
 
 class Function(Generic[R_co]):
@@ -42,19 +49,13 @@ class Function(Generic[R_co]):
 
     def __call__(self, /, *tensors: TensorLike, **named: TensorLike) -> R_co:
         """Takes tensors in the order of `inputs`, or by name."""
-        result: R_co = self._drive(self._result(self._bind(tensors, named)))
+        result: R_co = self._drive(self._result(bind(self.inputs, tensors, named)))
         return result
 
     def delete(self) -> R_co:
         """Frees the server's copy. Calling the handle again brings it back."""
         result: R_co = self._drive(self._delete())
         return result
-
-    def _bind(self, tensors: tuple[TensorLike, ...], named: Mapping[str, TensorLike]) -> Inputs:
-        positional = dict(zip(self.inputs, tensors, strict=False))
-        if len(tensors) > len(self.inputs) or positional.keys() & named.keys():
-            raise TypeError(f"expected each of {list(self.inputs)} once")
-        return {**positional, **named}
 
     def _result(self, inputs: Inputs) -> Exchange[Any]:
         return decode_result((yield from self._run(inputs)))

@@ -1,10 +1,10 @@
-"""One typed method per operator, written once for both clients."""
+"""One typed method per operator, written once for both clients and the pipeline builder."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, Generic, Literal, Required, TypeAlias, TypedDict, TypeVar, Unpack
 
-from . import _exchange
-from ._exchange import Exchange, Inputs
+from ._exchange import Inputs
 from ._tensor import TensorLike
 
 R = TypeVar("R")
@@ -67,16 +67,12 @@ class PoolingConfig(Placement, Quantisation, total=False):
     return_indices: bool
 
 
-class Operators(Generic[R]):
-    """`R` is a result for Client, and a coroutine that gives one for AsyncClient."""
+class Operators(ABC, Generic[R]):
+    """`R` is a result for Client, a coroutine for AsyncClient, and a stand-in for PipelineBuilder."""
 
-    def _drive(self, exchange: Exchange[Any]) -> Any:
-        raise NotImplementedError
-
+    @abstractmethod
     def run(self, op: str, config: Mapping[str, Any], inputs: Inputs) -> R:
         """Runs any operator. Returns its only output, or a tuple of them with `output` first."""
-        result: R = self._drive(_exchange.run(op, config, inputs))
-        return result
 
     def depthwise_conv2d(
         self,

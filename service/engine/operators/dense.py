@@ -1,0 +1,56 @@
+"""dense: a 1×1 convolution under another shape."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..plan import Plan
+from ..refusals import require
+from ..tensor import CODES, FLOATS, Tensor
+from .activation import NO_ACTIVATION, ActivationField
+from .base import Example, Tensors, operator, require_dtype, require_fixed
+from .convolution import check_convolution
+from .matrix_product import launch_product
+from .output_stage import ConvolutionStage
+from .quantisation import QuantisedOutput
+
+
+class DenseConfig(QuantisedOutput):
+    activation: ActivationField = NO_ACTIVATION
+    """A name, or {name, a, b}, or {name: "clamp", min, max}."""
+
+
+def require_rows(source: Tensor) -> None:
+    rule = "expected a last axis with a size of 1 or more"
+    shape = source.declared_shape
+    require(bool(shape and shape[-1]), "inputs.input.shape", f"{rule}, got {shape}")
+
+
+@operator(
+    "dense",
+    DenseConfig,
+    ("input", "weights"),
+    ("bias",),
+    example=Example({}, {"input": (2, 4), "weights": (3, 4), "bias": (3,)}),
+)
+def dense(plan: Plan, config: DenseConfig, inputs: Tensors) -> dict[str, Tensor]:
+    """Multiplies the last axis by a matrix of shape (outputs, inputs)."""
+    source, weights = inputs["input"], inputs["weights"]
+    require_dtype(source, FLOATS + CODES, "inputs.input")
+    require_rows(source)
+    require_fixed(weights, "inputs.weights")
+    *outer, depth = source.shape
+    rule = f"an input of shape {source.declared_shape} needs weights of shape [outputs, {depth}]"
+    require(weights.shape[1:] == (depth,), "inputs.weights", f"{rule}, got {weights.declared_shape}")
+
+    pixels = source.with_shape((math.prod(outer), 1, 1, depth))
+    filters = weights.with_shape((weights.shape[0], 1, 1, depth))
+    if config.rounding == "litert" and isinstance(source.scale, float) and isinstance(weights.scale, float):
+        # With one scale for all weights, LiteRT rounds the product of the two scales to float32.
+        with np.errstate(over="ignore"):
+            product = float(np.float32(source.scale) * np.float32(weights.scale))
+        pixels, filters = replace(pixels, scale=1.0), replace(filters, scale=product)
+    operands = {**inputs, "input": pixels, "weights": filters}
+    layer = check_convolution(ConvolutionStage(**dict(config)), "NHWC", operands, litert_rounds_once=True)
+    return {"output": launch_product(plan, layer, pixels).with_shape((*outer, weights.shape[0]))}

@@ -1,0 +1,51 @@
+"""pipeline."""
+
+from ..plan import Plan
+from ..refusals import choices, invalid, show
+from ..tensor import Tensor
+from .base import Example, Tensors, find_operator, operator
+from .pipeline_graph import PipelineConfig, Step, check_graph, within_step
+
+_EXAMPLE_STEPS = [
+    {
+        "op": "depthwise_conv2d",
+        "config": {"layout": "NHWC", "padding": "same"},
+        "inputs": {"input": "image", "weights": "filters"},
+        "outputs": {"output": "filtered"},
+    },
+    {
+        "op": "add",
+        "config": {"activation": "relu"},
+        "inputs": {"a": "filtered", "b": "image"},
+        "outputs": {"output": "residual"},
+    },
+]
+
+
+def apply_step(plan: Plan, step: Step, tensors: Tensors) -> dict[str, Tensor]:
+    """Returns the step's results under the pipeline's names for them."""
+    plan.step = step.label
+    operands = {key: tensors[name] for key, name in step.inputs.items()}
+    results = find_operator(step.op).apply(plan, step.config, operands)
+    for key in step.outputs:
+        if key not in results:
+            raise invalid(f"outputs.{key}", f"{step.op} has no result {show(key)}; {choices(key, results)}")
+    return {name: results[key] for key, name in step.outputs.items()}
+
+
+@operator(
+    "pipeline",
+    PipelineConfig,
+    None,
+    example=Example(
+        {"steps": _EXAMPLE_STEPS, "outputs": ["residual"]}, {"image": (1, 3, 3, 2), "filters": (3, 3, 2)}
+    ),
+)
+def pipeline(plan: Plan, config: PipelineConfig, inputs: Tensors) -> dict[str, Tensor]:
+    """Runs a graph of operators, with the intermediates kept on the device."""
+    check_graph(config, inputs, plan.limits)
+    tensors = dict(inputs)
+    for index, step in enumerate(config.steps):
+        with within_step(index, step):
+            tensors |= apply_step(plan, step, tensors)
+    return {name: tensors[name] for name in config.outputs}
