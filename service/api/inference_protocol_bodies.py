@@ -130,7 +130,7 @@ async def read_infer(request: Request) -> tuple[InferBody, dict[str, WireTensor]
         body = _parse(await read_json(request))
         if any(given.parameters.binary_data_size for given in body.inputs):
             raise BadRequestError(f"{HEADER_LENGTH} is required when an input has binary_data_size")
-        binary = {}
+        binary: dict[str, memoryview] = {}
     else:
         body, binary = await _read_with_binary(request, length)
     wires = {given.name: given.to_wire(binary.get(given.name, b"")) for given in body.inputs}
