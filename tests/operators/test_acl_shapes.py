@@ -89,7 +89,9 @@ def check_rows(kernels, rng, table, rows, kinds_of_row, variants):
 
 @each_table
 def test_small_rows_on_the_general_kernels(kernels, rng, shapes, table):
-    check_rows(kernels, rng, table, rows_of(shapes, table, "small"), [EVERY_KIND], [GENERAL])
+    """Every row in float32 and both layouts, and the other types in turn."""
+    kinds_of_row = [[*EVERY_KIND[:2], other] for other in EVERY_KIND[2:]]
+    check_rows(kernels, rng, table, rows_of(shapes, table, "small"), kinds_of_row, [GENERAL])
 
 
 @each_table

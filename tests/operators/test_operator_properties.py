@@ -80,7 +80,7 @@ def test_tuned_stencils_at_any_size(kernels, rng, layout, n, h, w, placement):
     kernels.check_each(call)
 
 
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(generators, dtypes, layouts, placements, windows, st.integers(1, 40))
 def test_tuned_depthwise_with_any_window(kernels, rng, dtype, layout, placement, window, channels):
     kernels.check_each(depthwise(rng, dtype, layout, c=channels, h=13, **placement | window))

@@ -42,8 +42,9 @@ def _check_operands(weights: Tensor, bias: Tensor | None, bias_shape: list[int])
 def depthwise_weights_reshape(plan: Plan, config: LaidOut, inputs: Tensors) -> dict[str, Tensor]:
     """Makes each depthwise filter a row of a matrix, with the bias as a last column."""
     weights, bias = inputs["weights"], inputs.get("bias")
-    orders = {config.layout: DEPTHWISE_ORDERS[config.layout]}  # There is no weights_layout to suggest.
-    filters = read_filters(weights, bias, orders, config.layout, lambda _: None)
+    layout: str = config.layout
+    orders = {layout: DEPTHWISE_ORDERS[layout]}  # There is no weights_layout to suggest.
+    filters = read_filters(weights, bias, orders, layout, lambda _: None)
     _check_operands(weights, bias, [filters.count])
 
     width = filters.depth + (bias is not None)

@@ -1,0 +1,104 @@
+"""Asking the planner for every way to compute a case, and running each."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyopencl as cl
+
+from convpool._exchange import wire_inputs
+
+from ..engine.definition import Definition
+from ..engine.device import Device
+from ..engine.device_info import DeviceInfo
+from ..engine.executable import Executable
+from ..engine.limits import Limits
+from ..engine.plan import Plan, Variant
+from ..engine.runner import Runner
+from .case import Case
+from .element_cases import element_cases
+from .layer_cases import layer_cases
+
+_POISON = 0xFF  # A NaN as a float of either width, so an element that was never written is a mismatch.
+_COMPILED_AHEAD = 32  # Checks: enough to keep every compiler busy, and well within the program cache.
+
+
+@dataclass(frozen=True)
+class Check:
+    case: Case
+    plan: Plan
+
+    @property
+    def kernels(self) -> str:
+        return " + ".join(f"{launch.name} (group {launch.group})" for launch in self.plan.launches)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    check: Check
+    fault: str | None
+    digest: bytes = b""  # Of the results, if it ran.
+
+
+def all_cases() -> list[Case]:
+    return [*layer_cases(), *element_cases()]
+
+
+def _spread(variants: list[Variant], count: int | None) -> Iterator[Variant]:
+    """Of each kernel's variants the first, and others evenly spaced up to its last."""
+    for kernel in dict.fromkeys(variant.kernel for variant in variants):
+        own = [variant for variant in variants if variant.kernel == kernel]
+        places = np.linspace(0, len(own) - 1, min(count or len(own), len(own)))
+        yield from (own[round(place)] for place in places)
+
+
+def plan_checks(device: DeviceInfo, case: Case, per_kernel: int | None) -> list[Check]:
+    """The default plan, and then one for each other variant of each choice. None means every variant."""
+    definition = Definition.of_call(case.op, case.config, wire_inputs(case.op, case.inputs))
+    offers: dict[str, list[Variant]] = {}
+
+    def plan_with(forced: dict[str, Variant]) -> Plan:
+        def choose(layer: str, variants: Iterator[Variant]) -> Variant:
+            offered = offers.setdefault(layer, list(variants))
+            return forced.get(layer, offered[0])
+
+        return definition.fill(Plan(device, Limits(), choose))
+
+    plans = [plan_with({})]
+    for layer, variants in list(offers.items()):
+        plans += [plan_with({layer: variant}) for variant in _spread(variants, per_kernel)]
+    distinct = {tuple((launch.program, launch.group) for launch in plan.launches): plan for plan in plans}
+    return [Check(case, plan) for plan in distinct.values()]
+
+
+def run_checks(device: Device, checks: Sequence[Check]) -> Iterator[Verdict]:
+    runner, requested = Runner(device, poison=_POISON), 0
+    for position, check in enumerate(checks):
+        for ahead in checks[requested : position + _COMPILED_AHEAD]:
+            for launch in ahead.plan.preparation + ahead.plan.launches:
+                device.programs.get(launch)
+            requested += 1
+        yield _run(runner, check)
+
+
+def _run(runner: Runner, check: Check) -> Verdict:
+    case = check.case
+    tensors = wire_inputs(case.op, case.inputs)
+    arrays = {name: tensor.data for name, tensor in tensors.items() if tensor.data is not None}
+    try:
+        executable = Executable(runner.device, check.plan)
+    except cl.Error as error:
+        return Verdict(check, f"did not build: {error}")
+    try:
+        results = tuple(runner.run(executable, arrays).outputs.values())
+    except cl.Error as error:
+        return Verdict(check, f"did not run: {error}")
+    digest = hashlib.sha256(b"".join(result.tobytes() for result in results)).digest()
+    return Verdict(check, case.mismatch(results), digest)
+
+
+def digest_of_8_bit(verdicts: Iterable[Verdict]) -> str:
+    """Equal results of a case count once, so devices that are offered different kernels still agree."""
+    distinct = {(each.check.case.name, each.digest) for each in verdicts if each.check.case.is_8_bit}
+    return hashlib.sha256(repr(sorted(distinct)).encode()).hexdigest()[:16]

@@ -1,0 +1,192 @@
+"""The self-test's convolutions and poolings. Sizes are ragged, so that every tile has an edge."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from convpool._tensor import Array, QTensor
+
+from ..engine.tensor import FLOATS
+from . import reference
+from .case import INPUT_SCALE, Case, Operands, in_layout, steps_of
+from .reference import Window
+
+_OUTPUT_SCALE, _OUTPUT_ZERO_POINT = 0.07, 11
+_3X3, _STRIDED, _POINTWISE = Window(), Window(stride=2), Window(size=1, padding=0)
+
+
+def _placement(window: Window) -> dict[str, Any]:
+    return {"stride": window.stride, "padding": window.padding, "dilation": window.dilation}
+
+
+def _finish(
+    sums: Array, weights: Array | QTensor, dtype: str, ending: str, *, rounds_once: bool = False
+) -> tuple[dict[str, Any], Array]:
+    """The config and the result of an ending: a float activation, an 8-bit rounding, or "raw"."""
+    if not isinstance(weights, QTensor):
+        return {"activation": ending}, reference.ACTIVATIONS[ending](sums).astype(dtype)
+    if ending == "raw":
+        return {"output_dtype": "int32"}, sums.astype(np.int32)
+    products = INPUT_SCALE * np.array(weights.scale)
+    steps = reference.rescale(sums, products, _OUTPUT_SCALE, ending, rounds_once=rounds_once)
+    config = {"rounding": ending, "output_scale": _OUTPUT_SCALE, "output_zero_point": _OUTPUT_ZERO_POINT}
+    return config, reference.saturate(steps, _OUTPUT_ZERO_POINT, dtype)
+
+
+def _describe(family: str, dtype: str, layout: str, window: Window, *details: object) -> str:
+    steps = [f"s{window.stride}"] * (window.stride > 1) + [f"d{window.dilation}"] * (window.dilation > 1)
+    return " ".join(map(str, (family, dtype, layout, f"{window.size}x{window.size}", *steps, *details)))
+
+
+def _depthwise(
+    dtype: str, layout: str, window: Window, channels: int, ending: str, multiplier: int = 1
+) -> Case:
+    name = _describe("depthwise", dtype, layout, window, f"{channels}>{channels * multiplier}", ending)
+    draw, filters = Operands(name), channels * multiplier
+    image = draw.tensor((2, 15, 19 if layout == "NCHW" else 9, channels), dtype)
+    weights, bias = draw.filters((window.size, window.size, filters), filters, dtype)
+    sums = reference.depthwise(steps_of(image), steps_of(weights), window) + bias
+    config, expected = _finish(sums, weights, dtype, ending)
+    config |= {"layout": layout, "weights_layout": "NHWC", **_placement(window)}
+    inputs = {"input": in_layout(image, layout), "weights": weights, "bias": bias}
+    return Case(name, "depthwise_conv2d", config, inputs, (in_layout(expected, layout),))
+
+
+def _conv(
+    dtype: str, layout: str, window: Window, channels: int, filters: int, ending: str, groups: int = 1
+) -> Case:
+    name = _describe("conv", dtype, layout, window, f"{channels}>{filters}", ending)
+    draw = Operands(name)
+    image = draw.tensor((2, 5, 7, channels), dtype)
+    weights, bias = draw.filters((filters, window.size, window.size, channels // groups), filters, dtype)
+    sums = reference.convolve(steps_of(image), steps_of(weights), window) + bias
+    config, expected = _finish(sums, weights, dtype, ending)
+    config |= {"layout": layout, "weights_layout": "NHWC", "groups": groups, **_placement(window)}
+    inputs = {"input": in_layout(image, layout), "weights": weights, "bias": bias}
+    return Case(name, "conv2d", config, inputs, (in_layout(expected, layout),))
+
+
+def _dense() -> Case:
+    name = "dense int8 48>24 litert"
+    draw = Operands(name)
+    rows, (weights, bias) = draw.tensor((19, 48), "int8"), draw.filters((24, 48), 24, "int8")
+    sums = steps_of(rows) @ steps_of(weights).T + bias
+    config, expected = _finish(sums, weights, "int8", "litert", rounds_once=True)
+    return Case(name, "dense", config, {"input": rows, "weights": weights, "bias": bias}, (expected,))
+
+
+def _separable(dtype: str, window: Window, channels: int, filters: int) -> Case:
+    name = _describe("separable", dtype, "NHWC", window, f"{channels}>{filters}")
+    draw = Operands(name)
+    image = draw.floats((2, 7, 5, channels), dtype)
+    first, first_bias = draw.filters((window.size, window.size, channels), channels, dtype)
+    second, second_bias = draw.filters((filters, 1, 1, channels), filters, dtype)
+    sums = reference.depthwise(steps_of(image), steps_of(first), window) + first_bias
+    stage, between = _finish(sums, first, dtype, "relu6")
+    expected = reference.convolve(steps_of(between), steps_of(second), _POINTWISE) + second_bias
+    inputs = {"input": image, "depthwise_weights": first, "depthwise_bias": first_bias}
+    inputs |= {"pointwise_weights": second, "pointwise_bias": second_bias}
+    config = {"layout": "NHWC", "depthwise": stage | _placement(window)}
+    return Case(name, "separable_conv2d", config, inputs, (expected.astype(dtype),))
+
+
+def _with_residual(layer: Case) -> Case:
+    """The layer and then an addition, which a pipeline may fuse with it."""
+    name, (result,) = f"{layer.name} + residual", layer.expected
+    residual = Operands(name).floats(result.shape, result.dtype.name)
+    steps = [
+        {
+            "op": layer.op,
+            "config": layer.config,
+            "inputs": {key: key for key in layer.inputs},
+            "outputs": {"output": "layer"},
+        },
+        {"op": "add", "inputs": {"a": "layer", "b": "residual"}, "outputs": {"output": "sum"}},
+    ]
+    config, inputs = {"steps": steps, "outputs": ["sum"]}, layer.inputs | {"residual": residual}
+    return Case(name, "pipeline", config, inputs, (result + residual,))
+
+
+def _locally_connected(dtype: str, layout: str) -> Case:
+    name = _describe("locally connected", dtype, layout, _STRIDED)
+    draw = Operands(name)
+    image, weights = draw.floats((5, 3, 5, 3), dtype), draw.floats((6, 11, 3, 3, 3), dtype)
+    bias = draw.floats((6, 11), dtype)
+    expected = reference.locally_connected(steps_of(image), steps_of(weights), bias, _STRIDED).astype(dtype)
+    config = {"layout": layout, "weights_layout": "NHWC", "stride": 2, "padding": 1}
+    inputs = {"input": in_layout(image, layout), "weights": weights, "bias": bias}
+    return Case(name, "locally_connected", config, inputs, (in_layout(expected, layout),))
+
+
+def _pool(kind: str, dtype: str, layout: str, window: Window, channels: int, rounding: str = "acl") -> Case:
+    """A window without padding is the whole plane."""
+    whole, is_float = not window.padding, dtype in FLOATS
+    details = [channels] if is_float else [channels, rounding]
+    name = _describe(f"{'global ' * whole}{kind} pool", dtype, layout, window, *details)
+    plane = (window.size, window.size) if whole else (15, 19 if layout == "NCHW" else 9)
+    image = Operands(name).tensor((2, *plane, channels), dtype)
+    config = {"layout": layout, "kind": kind, "size": window.size, **_placement(window)}
+    if not isinstance(image, QTensor):
+        image[0, 1, 1, 0], image[1, 2, 2, 1] = np.nan, -np.inf
+    cells = window.cells(steps_of(image), -np.inf if kind == "max" else 0)
+    pooled = reference.pool(cells, kind)
+    if not isinstance(image, QTensor):
+        expected = pooled.astype(dtype)
+    elif rounding == "onnx":
+        config |= {"rounding": rounding, "output_scale": _OUTPUT_SCALE}
+        steps = reference.onnx_average(cells, INPUT_SCALE, _OUTPUT_SCALE, image.zero_point)
+        expected = reference.saturate(steps, image.zero_point, dtype)
+    else:
+        expected = reference.saturate(reference.round_half_away(pooled), image.zero_point, dtype)
+    return Case(name, "pool2d", config, {"input": in_layout(image, layout)}, (in_layout(expected, layout),))
+
+
+def _pool_with_indices() -> Case:
+    name = "max pool float32 with indices"
+    image = Operands(name).integers(-8, 8, (1, 7, 9, 3)).astype(np.float32)  # Few values, so many ties.
+    cells = _STRIDED.cells(image, -np.inf).reshape(1, 4, 5, 3, 9)
+    offsets = _STRIDED.cells(np.arange(image.size).reshape(image.shape)).reshape(cells.shape)
+    indices = np.take_along_axis(offsets, cells.argmax(axis=-1, keepdims=True), -1)[..., 0].astype(np.uint32)
+    config = {"layout": "NHWC", "kind": "max", "size": 3, "return_indices": True, **_placement(_STRIDED)}
+    return Case(name, "pool2d", config, {"input": image}, (cells.max(axis=-1), indices))
+
+
+def layer_cases() -> Iterator[Case]:
+    yield _depthwise("float32", "NHWC", _3X3, 12, "relu6")
+    yield _depthwise("float32", "NHWC", Window(5, 2, 2), 3, "identity")
+    yield _depthwise("float32", "NCHW", Window(dilation=2), 2, "identity")
+    yield _depthwise("float32", "NCHW", _STRIDED, 2, "identity", multiplier=2)
+    yield _depthwise("float16", "NHWC", _STRIDED, 24, "hard_swish")
+    yield _depthwise("float16", "NCHW", _STRIDED, 3, "relu6")
+    yield _depthwise("int8", "NHWC", _STRIDED, 16, "litert")
+    yield _depthwise("uint8", "NHWC", _STRIDED, 10, "onnx")
+    yield _depthwise("uint8", "NCHW", _3X3, 2, "acl")
+
+    # Channel counts that are multiples of 16 bring in the tensor-core kernels.
+    yield _conv("float32", "NHWC", _3X3, 3, 21, "relu6")
+    yield _conv("float32", "NCHW", Window(dilation=2), 8, 10, "identity", groups=2)
+    yield _conv("float16", "NHWC", _STRIDED, 16, 48, "relu6")
+    yield _conv("int8", "NHWC", _STRIDED, 16, 16, "litert")
+    yield _conv("int8", "NHWC", _POINTWISE, 16, 80, "onnx")
+    yield _conv("int8", "NHWC", _POINTWISE, 80, 16, "raw")
+    yield _conv("uint8", "NHWC", _STRIDED, 5, 10, "acl")
+    yield _dense()
+    yield _with_residual(_conv("float16", "NHWC", _POINTWISE, 48, 32, "identity"))
+    yield _separable("float16", _STRIDED, 48, 80)
+    yield _with_residual(_separable("float32", _3X3, 16, 16))
+    yield _with_residual(_separable("float16", _3X3, 16, 32))
+    yield _locally_connected("float32", "NHWC")
+    yield _locally_connected("float16", "NCHW")
+
+    yield _pool("max", "float32", "NHWC", _STRIDED, 12)
+    yield _pool("max", "float16", "NCHW", _STRIDED, 3)
+    yield _pool("max", "int8", "NHWC", Window(2, 2, 1), 16)
+    yield _pool("avg", "float16", "NHWC", _STRIDED, 10)
+    yield _pool("avg", "uint8", "NCHW", Window(2, 1, 1), 2)
+    yield _pool("avg", "int8", "NHWC", _STRIDED, 3, "onnx")
+    yield _pool("l2", "float32", "NHWC", _3X3, 3)
+    yield _pool_with_indices()
+    yield _pool("avg", "float32", "NHWC", Window(7, padding=0), 20)
+    yield _pool("avg", "int8", "NHWC", Window(18, padding=0), 12)
+    yield _pool("max", "float16", "NCHW", Window(17, padding=0), 3)
