@@ -3,6 +3,7 @@
 import typer
 
 from .devices import devices
+from .selftest import selftest
 from .serve import serve
 
 app = typer.Typer(
@@ -11,5 +12,5 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serve, devices):
+for command in (serve, devices, selftest):
     app.command()(command)
