@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
@@ -9,9 +10,11 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from convpool import Client
+from convpool import AsyncClient, Client
+from support.gateway import Gateway
 from support.kernels import Kernels
 from support.server import Server
+from support.twins import connected
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -27,14 +30,32 @@ def server():
 
 @pytest.fixture(scope="session")
 def client(server):
-    with Client(server.url) as connected:
-        yield connected
+    with Client(server.url) as opened:
+        yield opened
 
 
 @pytest.fixture(scope="session")
 def http(server):
-    with httpx.Client(base_url=server.url, timeout=300) as connected:
-        yield connected
+    with httpx.Client(base_url=server.url, timeout=300) as opened:
+        yield opened
+
+
+@pytest.fixture(params=[Client, AsyncClient])
+def connect(request):
+    """Opens a client of each kind in turn, given Client's arguments. Both are called as Client is."""
+    with ExitStack() as stack:
+        yield lambda url, **options: stack.enter_context(connected(request.param, url, **options))
+
+
+@pytest.fixture
+def sdk(connect, server):
+    return connect(server.url)
+
+
+@pytest.fixture
+def gateway(http):
+    with Gateway(http) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

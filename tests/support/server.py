@@ -33,13 +33,16 @@ class Server:
     def log(self):
         return self._log.read_text()
 
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
+    def stop(self):
         self.process.terminate()
         try:
             self.process.wait(60)
         finally:
             self.process.kill()
-            self._folder.cleanup()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with self._folder:
+            self.stop()
