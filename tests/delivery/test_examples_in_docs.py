@@ -12,7 +12,16 @@ import pytest
 from support.markdown import ROOT, Block, blocks
 
 ADDRESS = "127.0.0.1:8000"
-PAGES = ["README.md", "docs/sdk.md", "docs/inference-protocol.md"]
+TOPICS = ["sdk", "inference-protocol", "quantisation"]
+OPERATORS = [
+    *("depthwise_conv2d", "conv2d", "separable_conv2d", "pool2d", "locally_connected"),
+    *("weights_reshape", "depthwise_weights_reshape"),
+]
+PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in TOPICS),
+    *(f"docs/operators/{op}.md" for op in OPERATORS),
+]
 
 
 def is_example(block):
