@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from fastapi import FastAPI
 from starlette.routing import Route
 
-from .api import health, inference_protocol, metrics, openapi, replies, routes
+from .api import health, inference_protocol, metrics, models, openapi, replies, routes
 from .api.calls import Calls
 from .api.gate import Gate
 from .engine import pocl
@@ -15,10 +15,11 @@ from .engine.device import Device
 from .engine.device_info import DeviceInfo
 from .engine.discovery import select_devices
 from .engine.engine import Engine
+from .preload import load_models
 from .settings import Settings
 
 log = logging.getLogger(__name__)
-_ROUTERS = (routes.router, inference_protocol.router, health.router, metrics.router)
+_ROUTERS = (routes.router, models.router, inference_protocol.router, health.router, metrics.router)
 
 
 def choose_devices(settings: Settings) -> list[DeviceInfo]:
@@ -42,7 +43,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     try:
         app.state.calls = Calls(settings)
         app.state.metrics = metrics.Metrics(engine, app.state.calls)
-        app.state.models = {}
+        app.state.models = await load_models(engine, settings.models) if settings.models else {}
         yield
     finally:
         engine.close()

@@ -16,6 +16,7 @@ from ..engine.operators import OPERATORS, Operator
 from . import reply_schemas as replies
 from .bodies import DefinitionBody, FunctionRunBody, OperatorRunBody, ValidateBody, decode_tensors
 from .endpoint import Endpoint
+from .models import ENDPOINTS as MODEL_ENDPOINTS
 from .replies import JSON, MSGPACK
 
 
@@ -78,6 +79,7 @@ def _endpoints() -> Iterator[Endpoint]:
     for _, operator in sorted(OPERATORS.items()):
         yield from _operator_endpoints(operator)
     yield from _function_endpoints()
+    yield from MODEL_ENDPOINTS
     yield Endpoint(
         "get", "/v1/ops", "service", "Lists the operators and their configs.", replies.OperatorsReply
     )

@@ -84,7 +84,8 @@ def discover() -> dict[DeviceInfo, cl.Device]:
         working = [found for found in platforms if pocl_has_folder or found.name != pocl.PLATFORM]
         if platforms and not working:
             raise NoDeviceError(_NO_FOLDER_HELP)
-        devices = [device for found in working for device in found.get_devices()]
+        # A driver that is registered twice gives the same handles twice.
+        devices = dict.fromkeys(device for found in working for device in found.get_devices())
     usable = [device for device in devices if device.available and device.compiler_available]
     return {_describe(index, device): device for index, device in enumerate(usable)}
 

@@ -109,7 +109,7 @@ class ProgramCache:
 
     def _build(self, key: ProgramKey) -> cl.Program:
         device, source = self._device, source_of(key.kernel)
-        options = ["-cl-std=CL1.2", *(f"-D{name}={value}" for name, value in key.constants)]
+        options = ["-cl-std=CL1.2", "-w", *(f"-D{name}={value}" for name, value in key.constants)]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         if self._binaries is None:

@@ -26,9 +26,10 @@ class Schema(BaseModel):
         known = cls.__pydantic_fields__
         for key in value:
             if key not in known:
-                raise PydanticCustomError(
-                    "unknown_key", "unknown key", {"key": str(key), "known": list(known)}
-                )
+                name = (
+                    str(key).encode(errors="backslashreplace").decode()
+                )  # JSON allows half a surrogate pair.
+                raise PydanticCustomError("unknown_key", "unknown key", {"key": name, "known": list(known)})
         return {key: item for key, item in value.items() if item is not None}
 
 

@@ -1,0 +1,121 @@
+"""Compiles: once for each program, never in a warm request's way, and bounded in memory and on disk."""
+
+import gc
+import os
+
+import numpy as np
+import pytest
+
+from convpool import Client, StatusError
+from convpool_server.engine import pocl
+from convpool_server.engine.binaries import BinaryCache
+from convpool_server.engine.executable import Executable
+from support.inside import wait_until
+from support.server import Server
+from support.wire import CONFIG, IMAGE, POOLED, assert_serves
+
+OTHERS = [CONFIG | {"kind": "avg"}, CONFIG | {"size": 1}]
+
+
+def test_warm_requests_and_health_pass_a_compile(start, background):
+    server = start()
+    assert_serves(server.http)
+    with server.held_compiler() as compiler:
+        cold = [
+            background(server.client.pool2d, IMAGE.repeat(batch, 0), **OTHERS[0]) for batch in (1, 2, 3) * 3
+        ]
+        wait_until(lambda: server.metric("waiting_compiles") == 3)
+        assert_serves(server.http)
+        assert server.client.pool2d(IMAGE.repeat(2, 0), **CONFIG).tolist() == POOLED * 2  # A new function.
+        assert server.http.get("/healthz").status_code == 200
+        assert not any(request.done() for request in cold)
+        compiler.open()
+        assert {request.result()[0, 0, 0, 0] for request in cold} == {2.5}
+        assert compiler.calls == 1
+
+
+def test_the_limit_on_waiting_compiles_counts_functions(start, background):
+    server = start(max_waiting_compiles=1, max_programs=1)
+    steps = [
+        {"op": "pool2d", "config": config, "inputs": {"input": "x"}, "outputs": {"output": name}}
+        for name, config in zip("ab", OTHERS, strict=True)
+    ]
+    with server.held_compiler():
+        network = background(
+            server.client.run, "pipeline", {"steps": steps, "outputs": ["a", "b"]}, {"x": IMAGE}
+        )
+        wait_until(lambda: server.metric("waiting_compiles"))
+        with pytest.raises(StatusError, match=r"UNAVAILABLE.*max_waiting_compiles"):
+            server.client.pool2d(IMAGE, **CONFIG)
+    np.testing.assert_array_equal(network.result()[1], IMAGE)
+    assert_serves(server.http)
+
+
+def test_ever_new_shapes_leave_nothing_behind(start):
+    def executables():
+        gc.collect()
+        return sum(type(thing) is Executable for thing in gc.get_objects())
+
+    server, before = start(max_functions=8), executables()
+    assert_serves(server.http)
+    with server.held_compiler() as compiler:
+        compiler.open()
+        for width in [*range(8, 508)] * 2:
+            assert (
+                server.client.pool2d(np.ones((1, 8, width, 1), np.float32), **CONFIG).shape[2] == width // 2
+            )
+        assert compiler.calls <= 2
+    assert server.metric("pool_functions") == 8
+    assert executables() - before <= 8
+
+
+def test_a_restart_compiles_nothing_unless_the_cache_is_damaged(start, tmp_path):
+    def compiles():
+        server = start(cache_dir=tmp_path)
+        assert_serves(server.http)
+        return server.metric("compiles_total")
+
+    assert (compiles(), compiles()) == (1, 0)
+    [saved] = (tmp_path / "programs").iterdir()
+    saved.write_bytes(saved.read_bytes()[:-100])
+    assert compiles() == 1
+
+
+def test_the_disk_cache_drops_the_least_recently_used(tmp_path):
+    cache = BinaryCache(tmp_path, 2500)
+    for age, key in enumerate("ab"):
+        cache.store(key, key.encode() * 1000)
+        os.utime(tmp_path / key, (age, age))
+    cache.load("a")
+    cache.store("c", bytes(1000))
+    assert [cache.load(key) for key in "abc"] == [b"a" * 1000, None, bytes(1000)]
+
+
+def test_it_serves_with_no_home_and_no_cache_folder(tmp_path):
+    (tmp_path / "file").touch()  # Even root cannot make a folder inside a file.
+    nowhere = str(tmp_path / "file" / "home")
+    homeless = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "CONVPOOL_CACHE_DIR"), nowhere)
+    with Server(env=homeless) as server, Client(server.url) as client:
+        assert client.pool2d(IMAGE, **CONFIG).tolist() == POOLED
+        assert "was not saved" in server.log
+
+
+def test_pocls_own_folder_holds_only_the_programs_in_use(tmp_path, needs_pocl):
+    def entries():
+        return len(list(tmp_path.glob("convpool-pocl-*/??/*/program.bc")))
+
+    flags = ["--device", "pocl", "--cache-dir", tmp_path, "--max-programs", 1, "--max-functions", 1]
+    with Server(*flags) as server, Client(server.url) as client:
+        for config in (CONFIG, *OTHERS, CONFIG):
+            result = client.pool2d(IMAGE, **config)
+            assert 1 <= entries() <= 2
+        assert result.tolist() == POOLED
+    assert not list(tmp_path.glob("convpool-pocl-*"))
+
+
+def test_a_folder_left_by_a_killed_process_is_removed_and_a_live_one_is_not(tmp_path):
+    left = tmp_path / "convpool-pocl-left"
+    left.mkdir()
+    (left / "claimed").touch()
+    with pocl._claim(tmp_path) as first, pocl._claim(tmp_path) as second:
+        assert set(map(str, tmp_path.iterdir())) == {first, second}

@@ -1,0 +1,47 @@
+"""The OpenAPI document tells the truth."""
+
+import pytest
+from jsonschema_rs import Draft202012Validator
+
+from convpool_server.api.openapi import document
+from convpool_server.app import create_app
+from support.wire import JSON
+
+OPERATIONS = {
+    f"{method} {path}": (method, path, operation)
+    for path, methods in document()["paths"].items()
+    for method, operation in methods.items()
+    if not path.startswith("/v1/models/")  # A run needs a model loaded at start.
+}
+
+
+def check(value, content):
+    Draft202012Validator(content["schema"] | {"components": document()["components"]}).validate(value)
+
+
+def send_example(http, method, path, operation):
+    body = operation.get("requestBody", {}).get("content", {}).get(JSON)
+    if body:
+        check(body["example"], body)
+    parameters = {parameter["name"]: parameter["example"] for parameter in operation["parameters"]}
+    return http.request(method, path.format(**parameters), json=body and body["example"])
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_each_example_runs_and_its_reply_fits_the_schema(http, name):
+    method, path, operation = OPERATIONS[name]
+    if method == "delete":
+        send_example(http, *OPERATIONS["post /v1/functions"])
+    response = send_example(http, method, path, operation)
+    assert response.status_code == 200, response.text
+    check(response.json(), operation["responses"]["200"]["content"][JSON])
+
+
+def test_every_v1_route_is_described():
+    described = {path.replace("/pool2d", "/{op}") for path in document()["paths"]}
+    assert {route.path for route in create_app().routes if route.path.startswith("/v1")} <= described
+
+
+def test_the_document_and_its_page_are_served(http):
+    assert http.get("/openapi.json").json()["paths"].keys() == document()["paths"].keys()
+    assert "/openapi.json" in http.get("/docs").text
