@@ -34,9 +34,12 @@ class Variant(NamedTuple):
     tile_h: int = 1
     tile_w: int = 1
     group: int = 64
+    more: tuple[int, ...] = ()  # Further sizes, particular to the kernel.
 
     def __str__(self) -> str:
-        return self.kernel if self == GENERAL else f"{self.kernel}_{self.tile_h}x{self.tile_w}x{self.lanes}"
+        if self == Variant(self.kernel):
+            return self.kernel
+        return "_".join([self.kernel, f"{self.tile_h}x{self.tile_w}x{self.lanes}", *map(str, self.more)])
 
 
 GENERAL = Variant("general")
@@ -163,6 +166,7 @@ class Plan:
         group: int,
         name: str | None,
     ) -> Launch:
+        constants = {**constants, "PTX": self.device.tensor_cores}
         # Only integers reach a build.
         program = ProgramKey(kernel, tuple(sorted((key, int(value)) for key, value in constants.items())))
         values = tuple(

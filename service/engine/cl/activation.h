@@ -21,8 +21,19 @@
 
 INLINE floatv clamp_or_nan(floatv x, const float low, const float high)
 {
+#if PTX  // two instructions in place of four, which in a 3x3 depthwise layer is a tenth of them all
+    float lanes[LANES];
+    VSTORE(x, lanes);
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) {
+        __asm__("max.NaN.f32 %0, %0, %1;" : "+f"(lanes[lane]) : "f"(low));
+        __asm__("min.NaN.f32 %0, %0, %1;" : "+f"(lanes[lane]) : "f"(high));
+    }
+    return VLOAD(lanes);
+#else
     x = x < low ? (floatv)low : x;
     return x > high ? (floatv)high : x;
+#endif
 }
 
 INLINE floatv activate(const floatv x, const float a, const float b)

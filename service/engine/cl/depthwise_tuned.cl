@@ -1,6 +1,7 @@
-// Depthwise convolution over small windows: see depthwise.h and stencil.h.
+// Depthwise convolution over small windows: see depthwise.h and slide.h.
 
 #include "depthwise.h"
+#include "slide.h"
 
 TUNED_KERNEL void depthwise_tuned(const uint items, global const uchar *restrict src,
                                   global uchar *restrict dst, const Window window,

@@ -119,8 +119,18 @@ INLINE floatv unpack(const src_packed packed, const int zero_point)
     // A byte set into the mantissa of 2^23 is converted. GPUs do that several times faster than convert_float.
     const int lift = SRC_TYPE == INT8 ? 128 : 0;
     const src_packed lifted = packed ^ repeat_packed(lift);
-    const uintv bytes = to_uintv(REINTERPRET(VECTOR(uchar), lifted));
-    return as_floatv(bytes | 0x4B000000u) - (float)(0x800000 + lift + zero_point);
+#if PTX && ALIGNED && LANES >= 4  // one instruction, where the compiler finds three
+    uint lanes[LANES];
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane)
+        __asm__("prmt.b32 %0, %1, 0x4B000000, %2;"
+                : "=r"(lanes[lane])
+                : "r"(((const uint *)&lifted)[lane / 4]), "r"(0x7440 + lane % 4));
+    const uintv raised = VLOAD(lanes);
+#else
+    const uintv raised = to_uintv(REINTERPRET(VECTOR(uchar), lifted)) | 0x4B000000u;
+#endif
+    return as_floatv(raised) - (float)(0x800000 + lift + zero_point);
 #endif
 }
 

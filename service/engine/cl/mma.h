@@ -10,6 +10,12 @@
 #define WARP 32
 #define BLOCK_FILTERS 32
 
+#if QUANTISED
+typedef int8 sum8;
+#else
+typedef float8 sum8;
+#endif
+
 typedef struct {
     uint4 at[4];
 } Fragments;
@@ -63,9 +69,9 @@ INLINE void multiply(Block *block, const uint4 upper, const uint4 lower, const F
 }
 
 // This lane's eight sums for its upper (0) or lower (1) pixel.
-INLINE sumv block_row(const Block block, const int row)
+INLINE sum8 block_row(const Block block, const int row)
 {
     const int i = 2 * row;
-    return (sumv)(block.at[0][i], block.at[0][i + 1], block.at[1][i], block.at[1][i + 1], block.at[2][i],
+    return (sum8)(block.at[0][i], block.at[0][i + 1], block.at[1][i], block.at[1][i + 1], block.at[2][i],
                   block.at[2][i + 1], block.at[3][i], block.at[3][i + 1]);
 }

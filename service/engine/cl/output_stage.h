@@ -1,5 +1,6 @@
 // From a convolution's sum to its output: the bias, then an activation or a requantisation.
-// Constant: ROUNDING. Everything that follows from a scale is data. Mirrors operators/output_stage.py.
+// Constants: ROUNDING, and MAPS_CODES for an 8-bit activation that is no clamp, and follows as a table.
+// Everything that follows from a scale is data. Mirrors operators/output_stage.py.
 
 #include "activation.h"
 
@@ -10,10 +11,9 @@
 typedef struct {
     float a, b;  // the activation's parameters
     int src_zero_point, dst_zero_point;
-    int low, high;    // the range of output codes, less the zero point
-    int shifts_left;  // whether any channel's ratio is 1 or more
-    int maps_codes;   // whether an activation follows, as a table
-    int row;          // the length of each per-channel row of the table
+    int low, high;         // the range of output codes, less the zero point
+    int has_large_ratios;  // whether any channel's ratio is 1/2 or more, and so is not shifted right
+    int row;               // the length of each per-channel row of the table
 } Stage;
 
 // The table: 256 codes for the activation, then a row of multipliers, then a row of right shifts.
@@ -39,6 +39,31 @@ INLINE Channels load_channels(global const sum_t *bias, global const int *table,
     return channels;
 }
 
+// sum * multiplier / 2^31, with halves rounded up.
+INLINE intv multiply_fixed(const intv sum, const intv multiplier)
+{
+#if PTX  // the compiler would multiply all 64 bits of each
+    int sums[LANES], multipliers[LANES];
+    VSTORE(sum, sums);
+    VSTORE(multiplier, multipliers);
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) {
+        long product;
+        __asm__("mad.wide.s32 %0, %1, %2, 1073741824;" : "=l"(product) : "r"(sums[lane]), "r"(multipliers[lane]));
+        sums[lane] = product >> 31;
+    }
+    return VLOAD(sums);
+#else
+    return to_intv((to_longv(sum) * to_longv(multiplier) + (1L << 30)) >> 31);
+#endif
+}
+
+// value / 2^shift, for a shift of 1 or more. Taking one from a negative value sends its halves away from zero.
+INLINE intv shift_rounded(const intv value, const intv shift)
+{
+    return (((value + (value >> 31)) >> (shift - 1)) + 1) >> 1;
+}
+
 INLINE intv rescale(intv sum, const Channels channels, const Stage stage)
 {
     if (ROUNDING == ROUND_IN_FLOAT) {
@@ -46,19 +71,17 @@ INLINE intv rescale(intv sum, const Channels channels, const Stage stage)
         // Adding 1.5 * 2^23 rounds halves to even. The clamp also keeps it from fusing with the product.
         return as_intv(clamp(scaled, -512.0f, 512.0f) + 0x1.8p23f) - 0x4B400000;
     }
-    intv shift = channels.shift;
-    if (stage.shifts_left) {
-        // Any sum beyond 512 saturates the output at such a ratio, so bounding it first loses nothing.
-        sum = shift < 0 ? clamp(sum, -512, 512) << -shift : sum;
-        shift = max(shift, 0);
+    const intv shift = channels.shift;
+    if (ROUNDING == ROUND_TWICE && !stage.has_large_ratios)
+        return shift_rounded(multiply_fixed(sum, channels.multiplier), shift);
+    // Any sum beyond 512 saturates the output at a ratio of 1 or more, so bounding it loses nothing.
+    sum = shift < 0 ? clamp(sum, -512, 512) << -shift : sum;
+    if (ROUNDING == ROUND_ONCE) {
+        const longv product = to_longv(sum) * to_longv(channels.multiplier);
+        return to_intv(((product >> to_longv(max(shift, 0) + 30)) + 1) >> 1);
     }
-    const longv product = to_longv(sum) * to_longv(channels.multiplier);
-    if (ROUNDING == ROUND_ONCE)
-        return to_intv(((product >> to_longv(shift + 30)) + 1) >> 1);
-    const intv high = to_intv((product + (1L << 30)) >> 31);
-    const uintv half_step = ((uintv)1 << as_uintv(shift)) >> 1;
-    const intv magnitude = as_intv((abs(high) + half_step) >> as_uintv(shift));
-    return high < 0 ? -magnitude : magnitude;
+    const intv high = multiply_fixed(sum, channels.multiplier);
+    return shift > 0 ? shift_rounded(high, shift) : high;
 }
 
 INLINE sumv finish_sum(const sumv sum, const Channels channels, global const int *table, const Stage stage)
@@ -70,6 +93,6 @@ INLINE sumv finish_sum(const sumv sum, const Channels channels, global const int
     if (DST_TYPE == INT32)
         return total;
     const intv codes = clamp(rescale(total, channels, stage), stage.low, stage.high) + stage.dst_zero_point;
-    return stage.maps_codes ? map_codes(table, codes) : codes;
+    return MAPS_CODES ? map_codes(table, codes) : codes;
 #endif
 }

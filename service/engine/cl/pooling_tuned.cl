@@ -43,7 +43,7 @@ INLINE sumv finish(const Layer layer, const Window window, const floatv sum, con
     return finish_pooling(float_to_sum(sum), rows * columns, layer.pooling, layer.table);
 }
 
-#include "stencil.h"
+#include "slide.h"
 
 TUNED_KERNEL void pooling_tuned(const uint items, global const uchar *restrict src, global uchar *restrict dst,
                                 const Window window, global const int *restrict table, const Pooling pooling)

@@ -1,22 +1,23 @@
 // A float NHWC depthwise convolution and the pointwise one after it, with the intermediate in local memory.
 //
-// A work-group of GROUP work-items makes TILES 2x2 tiles of pixels. First it shares out the depthwise tiles,
-// a vector of channels each, and leaves them rounded to the tensors' type. Then it shares out the products,
-// each PIXELS pixels by VECTORS vectors of filters. On a CPU the group is one work-item, and local memory is
-// its cache. Both activations are clamps.
+// After tiles.h, the work-items share out the products, each PIXELS pixels by VECTORS vectors of filters. On a
+// CPU the group is one work-item, and local memory is its cache. Both activations are clamps.
 
 #include "residual.h"
-#include "tiles.h"
 
 #define WIDTH (VECTORS * LANES)
 #define DEPTH (WALKS_ROWS ? 1 : 4)
-// The extra vector puts the rows of neighbouring products in different banks.
-#define PITCH (CHANNELS + LANES)
+#define ROWS (TILES * TILE_H * TILE_W)
+#define PITCH (CHANNELS / LANES + 1)  // the extra vector puts neighbouring rows in different banks
 
-INLINE floatv rounded(const floatv value)
+typedef floatv Kept;
+
+INLINE Kept keep(const floatv value)
 {
     return unpack(pack(value), 0);
 }
+
+#include "tiles.h"
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1), vec_type_hint(float8))) void
 separable_tiled(const uint items, global const uchar *restrict src, global uchar *restrict dst,
@@ -26,33 +27,15 @@ separable_tiled(const uint items, global const uchar *restrict src, global uchar
                 global const float *restrict bias, const Stage stage, global const uchar *restrict residual,
                 const int images, const int filters)
 {
-    local floatv cells[4 * TILES][PITCH / LANES];
-    local int targets[4 * TILES];  // each pixel's place in the output, or -1
-    if (get_global_id(0) >= items)  // whole work-groups
+    local Kept rows[ROWS * PITCH];
+    local int targets[ROWS];
+    if (get_group_id(0) * GROUP >= items)
         return;
     const Layer layer = {depthwise_weights, depthwise_bias, table, depthwise_stage};
-
-    // A GPU's work-items take one vector each, and a CPU's loops over those of a tile.
-    const int shares = WALKS_ROWS ? 1 : CHANNELS / LANES;
-#pragma unroll 1
-    for (int job = get_local_id(0); job < TILES * shares; job += GROUP) {
-        const int slot = job / shares, first = job % shares * LANES;
-        const Tile tile = find_tile(window, get_group_id(0) * TILES + slot);
-#pragma unroll 1
-        for (int channel = first; channel < (WALKS_ROWS ? CHANNELS : first + 1); channel += LANES) {
-            const Sums sums = sum_tile_at(src, window, layer, tile, images, channel);
-#pragma unroll
-            for (int p = 0; p < 4; ++p)
-                cells[p * TILES + slot][channel / LANES] =
-                    rounded(finish(layer, window, sums.at[p / 2][p % 2], 0, 0, channel));
-        }
-        for (int p = 0; p < 4 && first == 0; ++p)
-            targets[p * TILES + slot] = output_pixel(window, tile, images, p);
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    fill_rows(src, window, layer, images, rows, targets);
 
     const int spans = (filters + WIDTH - 1) / WIDTH, block = WALKS_ROWS ? WIDTH : spans * WIDTH;
-    const int bands = 4 * TILES / PIXELS;
+    const int bands = ROWS / PIXELS;
 #pragma unroll 1
     for (int job = get_local_id(0); job < bands * spans; job += GROUP) {
         const int band = WALKS_ROWS ? job % bands : job / spans, span = WALKS_ROWS ? job / bands : job % spans;
@@ -74,7 +57,7 @@ separable_tiled(const uint items, global const uchar *restrict src, global uchar
                     columns[d][v] = *(global const floatv *)(next_weights + v * apart);
 #pragma unroll
             for (int p = 0; p < PIXELS; ++p) {
-                local const float *row = (local const float *)cells[p * bands + band] + channel;
+                local const float *row = (local const float *)(rows + (p * bands + band) * PITCH) + channel;
                 float at[4] = {*row};
                 if (DEPTH == 4)
                     vstore4(*(local const float4 *)row, 0, at);

@@ -1,7 +1,7 @@
 """What an operator is, and the registry of them."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -36,6 +36,10 @@ class Operator(Generic[Config]):
 
     def apply(self, plan: Plan, config: Config, inputs: Tensors) -> dict[str, Tensor]:
         """Checks the request, adds its launches to the plan, and returns its results, `output` first."""
+        self.check_names(inputs)
+        return self.planner(plan, config, inputs)
+
+    def check_names(self, inputs: Collection[str]) -> None:
         if self.inputs is not None:
             known = self.inputs + self.optional
             for name in inputs:
@@ -44,7 +48,6 @@ class Operator(Generic[Config]):
                     raise invalid(f"inputs.{name}", message)
             for name in self.inputs:
                 require(name in inputs, f"inputs.{name}", f"{name} is required")
-        return self.planner(plan, config, inputs)
 
 
 def operator(

@@ -8,7 +8,8 @@ from .base import Example, Tensors, operator, require_dtype
 from .filters import DEPTHWISE_ORDERS, Filters, check_operands, pack_filters, read_filters
 from .layer import Layer
 from .output_stage import ConvolutionStage, output_stage
-from .stencil import launch_stencil, stencil_variants
+from .stencil import launch_stencil
+from .stencil_variants import stencil_variants
 from .window import Image, LaidOut, place_window
 
 

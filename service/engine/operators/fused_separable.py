@@ -1,6 +1,7 @@
 """A depthwise convolution and the pointwise one after it, as one kernel where that is faster."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 from ..device_info import DeviceInfo
@@ -11,10 +12,12 @@ from .activation import CLAMP
 from .filters import pack_filters
 from .layer import Layer
 from .matrix_product import cpu_tile
-from .stencil import cpu_register, stencil_constants, suits_tiles
+from .stencil import stencil_constants
+from .stencil_variants import cpu_register, even_tile, suits_tiles
 
 SEPARATE = Variant("separate")
 _MAX_TAPS = 25
+_CPU_WEIGHT_BYTES = 2**16
 
 
 def _fusible(first: Layer, second: Layer) -> bool:
@@ -27,51 +30,68 @@ def _fusible(first: Layer, second: Layer) -> bool:
         and window.taps <= _MAX_TAPS
         and all(axis.dilation == 1 for axis in window.axes)
         and second.window.is_pointwise
+        and not second.window.source.planar
         and second.groups == 1
         and first.stage.activation.only_bounds
         and second.stage.activation.only_bounds
     )
 
 
-def _mma_variants(device: DeviceInfo, channels: int, filters: int) -> Iterator[Variant]:
-    """A tile is strips of 32 pixels for the work-group, by blocks of 32 filters for a warp."""
-    steps, blocks = ceil_div(channels, 32), ceil_div(filters, tensor_cores.BLOCK_FILTERS)
-    default = (max(1, 4 // steps), 2 if blocks % 2 == 0 else 1, 128)
-    for strips, columns, group in dict.fromkeys(
-        [default, *itertools.product((1, 2, 4, 8), (1, 2), (64, 128, 256))]
-    ):
-        busy = group // tensor_cores.WARP <= strips * steps
-        if busy and columns <= blocks and strips * steps * 2048 <= device.local_memory_bytes:
-            yield Variant("fused_mma", tensor_cores.LANES, strips, columns, group)
+def _mma_variants(device: DeviceInfo, first: Layer, filters: int) -> Iterator[Variant]:
+    """The tile is the stencil's. `more` is tiles for a work-group, and blocks of filters for a warp."""
+    channels, (rows, columns) = first.filters.count, first.window.axes
+    row_bytes = 64 * (ceil_div(channels, 32) | 1) + 4
+    is_wide = rows.stride == columns.stride == 1
+    usual = (2, even_tile(rows.outputs, (4, 7)), 4 if is_wide else 2)
+    for lanes, height, width in dict.fromkeys([usual, (2, 4, 4), (2, 7, 4), (2, 7, 2), (4, 4, 2), (4, 2, 2)]):
+        fitting = [size for size in (32, 64, 128, 256) if size * row_bytes <= device.local_memory_bytes]
+        jobs = {size // (height * width): size // (height * width) * channels // lanes for size in fitting}
+        # Two or three depthwise tiles for each work-item spread the cost of the barrier.
+        for tiles in sorted(jobs, key=lambda count: abs(math.log(jobs[count] / 250)))[:2]:
+            for group in (128, 256) if jobs[tiles] <= 512 else (256, 128):
+                if group <= device.max_group_size:
+                    yield Variant("fused_mma", lanes, height, width, group, (tiles, 1))
+        if fitting and filters % 64 == 0 and device.max_group_size >= 128:
+            yield Variant("fused_mma", lanes, height, width, 128, (min(jobs), 2))
 
 
-def _tiled_variants(device: DeviceInfo, channels: int, filters: int) -> Iterator[Variant]:
-    """A tile is 2×2 tiles of pixels for the work-group, by vectors of filters for a work-item."""
-    if device.is_cpu:
-        lanes = cpu_register(device)
-        vectors = cpu_tile(filters, lanes)[1]
-        proposals = [Variant("fused_rows", lanes, tiles, vectors, 1) for tiles in (6, 12, 3, 1)]
-    else:
-        shapes = itertools.product((16, 8, 32, 64), (2, 1), (128, 64, 256))
-        proposals = [Variant("fused_tiles", 4, *shape) for shape in shapes]
-    for variant in proposals:
-        local_bytes = 16 * variant.tile_h * (channels + variant.lanes + 1)
-        whole_vectors = channels % variant.lanes == filters % variant.lanes == 0
-        if (
-            whole_vectors
-            and local_bytes <= device.local_memory_bytes
-            and variant.group <= device.max_group_size
-        ):
+def _cpu_proposals(device: DeviceInfo, filters: int) -> Iterator[Variant]:
+    lanes = cpu_register(device)
+    return (Variant("fused_rows", lanes, 2, 2, 1, (tiles, *cpu_tile(filters, lanes))) for tiles in (6, 12))
+
+
+def _gpu_proposals(filters: int) -> Iterator[Variant]:
+    for rows, height in itertools.product((64, 32), (4, 2)):
+        products = {pixels: rows // pixels * filters // 4 for pixels in (16, 8, 4)}
+        # The most pixels for each product that still leaves every work-item one.
+        for pixels in sorted(products, key=lambda count: -min(products[count], 64))[:2]:
+            for group in (128, 64) if products[pixels] >= 128 else (64, 128):
+                yield Variant("fused_tiles", 4, height, 2, group, (rows // (2 * height), pixels, 1))
+
+
+def _tiled_variants(device: DeviceInfo, first: Layer, filters: int) -> Iterator[Variant]:
+    """The tile is the stencil's. `more` is tiles for a work-group, and a product's pixels and vectors."""
+    channels = first.filters.count
+    for variant in _cpu_proposals(device, filters) if device.is_cpu else _gpu_proposals(filters):
+        local_bytes = 4 * variant.more[0] * variant.tile_h * variant.tile_w * (channels + variant.lanes + 1)
+        fits = local_bytes <= device.local_memory_bytes and variant.group <= device.max_group_size
+        if fits and channels % variant.lanes == filters % variant.lanes == 0:
             yield variant
 
 
-def separable_variants(device: DeviceInfo, first: Layer, second: Layer) -> Iterator[Variant]:
-    fused: list[Variant] = []
-    channels, filters = first.filters.count, second.filters.count
-    if _fusible(first, second):
-        propose = _mma_variants if tensor_cores.suits_tensor_cores(device, second) else _tiled_variants
-        fused += propose(device, channels, filters)
-    return iter([SEPARATE, *fused])
+def choose_fusion(plan: Plan, first: Layer, second: Layer) -> Variant | None:
+    """A fused variant, or None where the two layers are to run one after the other."""
+    if not _fusible(first, second):
+        return None
+    device, filters = plan.device, second.filters.count
+    propose = _mma_variants if tensor_cores.suits_tensor_cores(device, second) else _tiled_variants
+    if not (fused := list(propose(device, first, filters))):
+        return None
+    # A CPU's work-group reads all the weights for a few pixels, which pays only while they stay in cache.
+    wins = not device.is_cpu or 4 * filters * first.filters.count <= _CPU_WEIGHT_BYTES
+    layer = f"separable {first.stage.source.dtype} {first.window.describe()} filters {filters}"
+    variant = plan.choose(layer, iter([*fused, SEPARATE] if wins else [SEPARATE, *fused]))
+    return None if variant == SEPARATE else variant
 
 
 def launch_fused(
@@ -79,24 +99,28 @@ def launch_fused(
 ) -> Tensor:
     window, channels, filters = first.window, first.filters.count, second.filters.count
     output, walks_rows = second.stage.allocate(plan, second.shape), variant.kernel == "fused_rows"
+    tiles, columns = variant.more[0], variant.more[-1]
     if variant.kernel == "fused_mma":
-        kernel, tiles = "separable_mma", 8 * variant.tile_h
-        shape = {"STRIPS": variant.tile_h, "COLUMNS": variant.tile_w}
-        weights = tensor_cores.pack_fragments(plan, second, variant.tile_w * tensor_cores.BLOCK_FILTERS)
+        kernel, shape = "separable_mma", {"TILES": tiles, "COLUMNS": columns}
+        weights = tensor_cores.pack_fragments(plan, second, columns * tensor_cores.BLOCK_FILTERS)
     else:
-        kernel, tiles, width = "separable_tiled", variant.tile_h, variant.tile_w * variant.lanes
-        pixels = 8 if not walks_rows else 6 if tiles % 3 == 0 and variant.tile_w <= 2 else 4
-        shape = {"TILES": tiles, "PIXELS": pixels, "VECTORS": variant.tile_w}
+        kernel, shape = "separable_tiled", {"TILES": tiles, "PIXELS": variant.more[1], "VECTORS": columns}
+        width = columns * variant.lanes
         weights = pack_filters(
             plan, second.filters, "float32", width if walks_rows else ceil_div(filters, width) * width
         )
-    stencil = stencil_constants(window, Variant("rows" if walks_rows else "tiles", variant.lanes, 2, 2))
+    stencil = stencil_constants(window, variant._replace(kernel="rows" if walks_rows else "tiles"))
     fusion = {"ALIGNED": 1, "ACTIVATION": CLAMP, "GROUP": variant.group, "RESIDUAL": residual is not None}
     images = window.source.images
     plan.launch(
         kernel,
         first.stage.constants | stencil | shape | fusion,
-        ceil_div(images * ceil_div(window.rows.outputs, 2) * ceil_div(window.columns.outputs, 2), tiles)
+        ceil_div(
+            images
+            * ceil_div(window.rows.outputs, variant.tile_h)
+            * ceil_div(window.columns.outputs, variant.tile_w),
+            tiles,
+        )
         * variant.group,
         *(source, output, window.argument(channels)),
         *pack_filters(plan, first.filters, "float32", channels),

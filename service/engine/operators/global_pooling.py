@@ -21,8 +21,8 @@ def global_variants(device: DeviceInfo, image: Image, itemsize: int) -> Iterator
         )
         yield from (Variant("planes", lanes, 1, tile, 1) for tile in (8, 4, 2, 1) if tile * lanes <= inner)
     else:
-        widths = [width for width in (8, 4, 2, 1) if inner % width == 0 and width * itemsize <= 16]
-        yield from (Variant("columns", width, 1, 1, group) for width in widths for group in (128, 64, 256))
+        widths = [width for width in (4, 8, 2, 1) if inner % width == 0 and width * itemsize <= 16]
+        yield from (Variant("columns", width, 1, 1, group) for width in widths for group in (128, 256))
     yield GENERAL
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..tensor import Buffer, Tensor
 from .filters import Filters
 from .output_stage import OutputStage
 from .window import Window
@@ -19,3 +20,7 @@ class Layer:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.window.result(self.filters.count).shape
+
+    def unplanned_result(self) -> Tensor:
+        """The output with no memory, for checking the next layer before choosing whether to fuse the two."""
+        return Tensor.over(Buffer(0), self.stage.result.with_shape(self.shape))

@@ -10,7 +10,7 @@ from ..plan import Plan, Variant, ceil_div, record
 from ..tensor import FLOATS, Tensor
 from .filters import pack_filters
 from .layer import Layer
-from .stencil import cpu_register
+from .stencil_variants import cpu_register
 from .tensor_cores import launch_mma, mma_variants, suits_tensor_cores
 
 _CPU_SPAN_BYTES = 2**17  # Weights that one pass over the pixels reads: well within any core's L2 cache.
@@ -30,23 +30,23 @@ def _cpu_variants(device: DeviceInfo, filters: int) -> Iterator[Variant]:
         yield Variant("rows", lanes, pixels, width, 1)
 
 
-def _gpu_variants(filters: int) -> Iterator[Variant]:
-    default = Variant("tiles", 4, 8, 2 if filters >= 128 else 1, 128)
-    yield default
-    for pixels, vectors, group in itertools.product((1, 2, 4, 8), (1, 2), (128, 64, 256)):
-        if (variant := Variant("tiles", 4, pixels, vectors, group)) != default:
-            yield variant
+def _gpu_variants(inputs: int) -> Iterator[Variant]:
+    # Channels that cannot be loaded four at a time are worth sharing among more filters.
+    tiles = [(8, 2 if inputs % 4 else 1), (8, 1), (16, 1), (8, 2), (4, 1), (4, 2), (2, 1), (1, 1)]
+    for (pixels, vectors), group in itertools.product(dict.fromkeys(tiles), (64, 128)):
+        yield Variant("tiles", 4, pixels, vectors, group)
 
 
 def takes_residual(layer: Layer) -> bool:
     """Whether `launch_product` can add a residual: that needs floats, in whole vectors of any width."""
-    return layer.stage.source.dtype in FLOATS and layer.groups == 1 and layer.filters.count % 8 == 0
+    is_product = layer.groups == 1 and not layer.window.source.planar
+    return is_product and layer.stage.source.dtype in FLOATS and layer.filters.count % 8 == 0
 
 
 def launch_product(plan: Plan, layer: Layer, source: Tensor, residual: Tensor | None = None) -> Tensor:
     output, device = layer.stage.allocate(plan, layer.shape), plan.device
     per_group = layer.filters.count // layer.groups
-    variants = _cpu_variants(device, per_group) if device.is_cpu else _gpu_variants(per_group)
+    variants = _cpu_variants(device, per_group) if device.is_cpu else _gpu_variants(layer.filters.inputs)
     if suits_tensor_cores(device, layer):
         variants = itertools.chain(mma_variants(layer), variants)
     if residual is not None:

@@ -47,6 +47,7 @@ class OutputStage:
             "DST_TYPE": TYPE_CODES[self.result.dtype],
             "ACTIVATION": self.activation.code if self.source.dtype in FLOATS else IDENTITY,
             "ROUNDING": self.rounding,
+            "MAPS_CODES": self.codes is not None,
         }
 
     def allocate(self, plan: Plan, shape: tuple[int, ...]) -> Tensor:
@@ -57,7 +58,7 @@ class OutputStage:
 
     def arguments(self, plan: Plan, block: int = 1, groups: int = 1) -> tuple[Tensor, bytes]:
         """The kernel's `table` and `stage`, with channels padded as `pack_filters` pads them."""
-        rows, shifts_left = np.zeros((2, 0), np.int32), False
+        rows, has_large_ratios = np.zeros((2, 0), np.int32), False
         if self.multipliers is not None and self.shifts is not None:
             if self.rounding == ROUND_IN_FLOAT:
                 multipliers = self.multipliers.view(np.int32)
@@ -68,12 +69,11 @@ class OutputStage:
             )
             padding = ceil_div(grouped.shape[2], block) * block - grouped.shape[2]
             rows = np.pad(grouped, ((0, 0), (0, 0), (0, padding))).reshape(2, -1).astype(np.int32)
-            shifts_left = bool((self.shifts < 0).any())
+            has_large_ratios = bool((self.shifts <= 0).any())
         table = np.concatenate([_NO_CODES if self.codes is None else self.codes, rows.ravel()])
         zero_points = (self.source.zero_point, self.result.zero_point)
-        flags = (shifts_left, self.codes is not None)
         return plan.table(table), record(
-            *self.activation.parameters, *zero_points, *self.bounds, *flags, rows.shape[1]
+            *self.activation.parameters, *zero_points, *self.bounds, has_large_ratios, rows.shape[1]
         )
 
 

@@ -4,6 +4,7 @@ from ..plan import Plan
 from ..refusals import choices, invalid, show
 from ..tensor import Tensor
 from .base import Example, Tensors, find_operator, operator
+from .pipeline_fusion import apply_fused, chain_ends
 from .pipeline_graph import PipelineConfig, Step, check_graph, within_step
 
 _EXAMPLE_STEPS = [
@@ -44,8 +45,14 @@ def apply_step(plan: Plan, step: Step, tensors: Tensors) -> dict[str, Tensor]:
 def pipeline(plan: Plan, config: PipelineConfig, inputs: Tensors) -> dict[str, Tensor]:
     """Runs a graph of operators, with the intermediates kept on the device."""
     check_graph(config, inputs, plan.limits)
-    tensors = dict(inputs)
-    for index, step in enumerate(config.steps):
-        with within_step(index, step):
-            tensors |= apply_step(plan, step, tensors)
+    tensors, steps, ends, index = dict(inputs), config.steps, chain_ends(config), 0
+    while index < len(steps):
+        if fused := apply_fused(plan, index, steps[index : ends[index]], tensors):
+            taken, result = fused
+            tensors[steps[index + taken - 1].label] = result
+        else:
+            with within_step(index, steps[index]):
+                tensors |= apply_step(plan, steps[index], tensors)
+            taken = 1
+        index += taken
     return {name: tensors[name] for name in config.outputs}

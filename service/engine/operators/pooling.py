@@ -13,7 +13,8 @@ from .base import Example, Tensors, operator, require_dtype
 from .global_pooling import global_variants, launch_global
 from .pooling_stage import KINDS, ONNX_WINDOW, covers_plane, pooling_stage
 from .quantisation import QuantisedOutput
-from .stencil import launch_stencil, stencil_variants
+from .stencil import launch_stencil
+from .stencil_variants import stencil_variants
 from .window import Axis, Image, LaidOut, Padded, Pair, Step, Window, place_window, read_pair
 
 

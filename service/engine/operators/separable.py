@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager
 from ..plan import Plan
 from ..refusals import renamed_fields, require
 from ..schema import Flag
-from ..tensor import Buffer, Tensor
+from ..tensor import Tensor
 from .base import Example, Tensors, operator
 from .convolution import check_convolution, launch_convolution
 from .depthwise import DepthwiseStage, check_depthwise, launch_depthwise
-from .fused_separable import SEPARATE, launch_fused, separable_variants
+from .fused_separable import choose_fusion, launch_fused
 from .output_stage import ConvolutionStage
 from .window import LaidOut
 
@@ -52,16 +52,13 @@ def separable_conv2d(plan: Plan, config: SeparableConfig, inputs: Tensors) -> di
         config.depthwise.refuse_given(("output_dtype",), "the pointwise stage needs 8-bit codes")
         first = check_depthwise(config.depthwise, config.layout, _operands("depthwise", source, inputs))
     with _within("pointwise"):
-        between = Tensor.over(Buffer(0), first.stage.result.with_shape(first.shape))
+        between = first.unplanned_result()
         second = check_convolution(config.pointwise, config.layout, _operands("pointwise", between, inputs))
         size = second.filters.size
         require(size == (1, 1), "inputs.weights", f"pointwise filters are 1×1, got {size[0]}×{size[1]}")
 
-    if not config.return_depthwise:
-        layer = f"separable {source.dtype} {first.window.describe()} filters {second.filters.count}"
-        variants = list(separable_variants(plan.device, first, second))
-        if len(variants) > 1 and (variant := plan.choose(layer, iter(variants))) != SEPARATE:
-            return {"output": launch_fused(plan, first, second, variant, source, None)}
+    if not config.return_depthwise and (variant := choose_fusion(plan, first, second)):
+        return {"output": launch_fused(plan, first, second, variant, source, None)}
     with _within("depthwise"):
         between = launch_depthwise(plan, first, source)
     with _within("pointwise"):

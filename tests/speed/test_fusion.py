@@ -1,0 +1,90 @@
+"""Steps of a pipeline that run as one kernel give what they give apart."""
+
+import numpy as np
+import pytest
+
+import oracle
+from convpool import StatusError
+from support.kernels import preferring
+from support.tensors import FLOATS, random_tensor
+
+NHWC = {"layout": "NHWC"}
+
+
+def step(op, config, output, **inputs):
+    return {"op": op, "config": config, "inputs": inputs, "outputs": {"output": output}}
+
+
+def block(*, depthwise=True, add_config=None, activation="relu", other="x", outputs=("y",)):
+    """The end of an inverted residual block."""
+    filtering = NHWC | {"padding": 1, "activation": "relu6"}
+    steps = [step("depthwise_conv2d", filtering, "filtered", input="x", weights="dw", bias="db")] * depthwise
+    steps += [
+        step("conv2d", NHWC, "mixed", input="filtered" if depthwise else "x", weights="pw", bias="pb"),
+        step("add", add_config or {}, "sum", a=other, b="mixed"),
+        step("activation", {"activation": activation}, "y", input="sum"),
+    ]
+    return {"steps": steps, "outputs": list(outputs)}
+
+
+def operands(rng, dtype, channels=24):
+    shapes = {"x": (3, 9, 5, channels), "dw": (3, 3, channels), "pw": (channels, 1, 1, channels)}
+    shapes |= {"db": channels, "pb": channels, "row": channels}
+    return {name: random_tensor(rng, shape, dtype) for name, shape in shapes.items()}
+
+
+def launched(kernels, config, inputs, shape="cpu"):
+    plan = kernels.plan("pipeline", config, inputs, shape, preferring(None))
+    return [launch.step for launch in plan.launches if not launch.name.startswith("pack")]
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("shape", ["cpu", "gpu"])
+@pytest.mark.parametrize("depthwise", [True, False])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_block_is_one_kernel_and_equals_its_steps(kernels, rng, dtype, depthwise, shape):
+    inputs = operands(rng, dtype)
+    fused = block(depthwise=depthwise)
+    names = [entry["outputs"]["output"] for entry in fused["steps"]]
+    assert launched(kernels, fused, inputs, shape) == ["+".join(names)]
+    apart = block(depthwise=depthwise, outputs=names)
+    assert launched(kernels, apart, inputs, shape) == names
+
+    *filtered, mixed, _, y = kernels.run("pipeline", apart, inputs, shape)
+    source = filtered[0] if depthwise else inputs["x"]
+    oracle.assert_matches(mixed, oracle.conv2d(source, inputs["pw"], inputs["pb"], **NHWC))
+    np.testing.assert_array_equal(y, np.maximum(mixed + inputs["x"], 0))
+    np.testing.assert_array_equal(kernels.run("pipeline", fused, inputs, shape), y)
+
+
+@pytest.mark.parametrize(
+    ("changes", "dtype", "channels", "expected"),
+    [
+        ({"outputs": ["mixed", "y"]}, "float32", 24, ["filtered+mixed", "sum", "y"]),
+        ({"outputs": ["filtered", "y"]}, "float32", 24, ["filtered", "mixed+sum+y"]),
+        ({"other": "row"}, "float32", 24, ["filtered+mixed", "sum", "y"]),
+        ({"other": "mixed"}, "float32", 24, ["filtered+mixed", "sum", "y"]),
+        ({"add_config": {"activation": "relu6"}}, "float32", 24, ["filtered+mixed+sum", "y"]),
+        ({"activation": "tanh"}, "float32", 24, ["filtered+mixed+sum", "y"]),
+        ({"activation": "tanh", "depthwise": False}, "float32", 24, ["mixed+sum+y"]),
+        ({"activation": "tanh", "depthwise": False}, "float16", 24, ["mixed+sum", "y"]),
+        ({}, "float32", 10, ["filtered", "mixed", "sum", "y"]),
+    ],
+)
+def test_only_what_changes_no_result_is_fused(kernels, rng, changes, dtype, channels, expected):
+    assert launched(kernels, block(**changes), operands(rng, dtype, channels)) == expected
+
+
+@pytest.mark.parametrize(
+    ("changes", "replaced", "field"),
+    [
+        ({}, {"pb": (5,)}, "config.steps.1.inputs.bias"),
+        ({}, {"dw": (3, 3, 5)}, "config.steps.0.inputs.weights"),
+        ({"add_config": {"output_scale": 0.5}}, {}, "config.steps.2.config.output_scale"),
+    ],
+)
+def test_a_refusal_names_its_own_step(kernels, rng, changes, replaced, field):
+    inputs = operands(rng, "float32") | {name: np.ones(shape, np.float32) for name, shape in replaced.items()}
+    with pytest.raises(StatusError) as refused:
+        launched(kernels, block(**changes), inputs)
+    assert refused.value.status.field == field
