@@ -22,10 +22,16 @@ class Trial:
     """
 
     def __init__(
-        self, device: Device, plan: Plan, inputs: Mapping[str, Array], *, cold: bool = False
+        self,
+        device: Device,
+        plan: Plan,
+        inputs: Mapping[str, Array],
+        *,
+        cold: bool = False,
+        poison: int | None = None,
     ) -> None:
         self._is_cpu = device.info.is_cpu
-        first, runner = Executable(device, plan), Runner(device)
+        first, runner = Executable(device, plan), Runner(device, poison=poison)
         self._copies = [(runner, first)]
         if cold and not self._is_cpu:
             extra = min(_BEYOND_GPU_CACHE // first.memory.total_bytes + 1, _MAX_COPIES)

@@ -1,0 +1,160 @@
+"""The search, the cache that it writes, and the server that reads it."""
+
+import json
+import logging
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import oracle
+from convpool import Client, TensorSpec
+from convpool._exchange import wire_inputs
+from convpool_server.engine import tuner
+from convpool_server.engine.definition import Definition
+from convpool_server.engine.plan import GENERAL, Variant
+from convpool_server.engine.tuning_cache import TuningCache
+from support.server import Server
+
+POOLING = {"layout": "NHWC", "kind": "avg", "size": "global"}
+SHAPE = (None, 6, 6, 16)
+DEFAULT, OTHER = Variant("tiles", 2, 8, 2, 128), Variant("strips", 2, 28, 7, 128, (2,))
+# What users have on disk. Every later release must read it.
+FORMAT_1 = """{"format": 1, "device": "Example GPU", "platform": "Example", "driver": "1.0", "layers": {
+  "depthwise float16 NHWC 28x28x240 to 28x28 size 5x5 stride 1x1 dilation 1x1":
+    {"kernel": "strips", "lanes": 2, "tile_h": 28, "tile_w": 7, "group": 128, "more": [2]}}}"""
+
+
+def pooling_definition():
+    return Definition.of_call("pool2d", POOLING, wire_inputs("pool2d", {"input": TensorSpec("f4", SHAPE)}))
+
+
+@pytest.fixture
+def example_gpu(kernels):
+    return replace(kernels.device.info, name="Example GPU", platform="Example", driver="1.0", kind="gpu")
+
+
+def cache_holding(folder, device, text):
+    path = TuningCache(folder, device).path
+    path.parent.mkdir()
+    path.write_text(text)
+    return TuningCache(folder, device)
+
+
+def test_format_1_still_chooses_its_kernel(tmp_path, kernels, example_gpu):
+    cache = cache_holding(tmp_path, example_gpu, FORMAT_1)
+    assert cache.path.name == "bf0b30fec9dddf12.json"
+    inputs = {"input": TensorSpec("float16", (1, 28, 28, 240)), "weights": TensorSpec("float16", (5, 5, 240))}
+    asked = []
+
+    def choose(layer, variants):
+        asked.append(layer)
+        return cache.choose(layer, iter([DEFAULT, *variants]))
+
+    plan = kernels.plan("depthwise_conv2d", {"layout": "NHWC", "padding": 2}, inputs, "gpu", choose)
+    assert cache.winners == {asked[0]: OTHER}
+    assert plan.launches[-1].name == f"depthwise_nhwc_{OTHER}"
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (FORMAT_1[:-9], "damaged"),
+        ("", "damaged"),
+        (FORMAT_1.replace('"lanes": 2', '"lanes": "2 -DX"'), "damaged"),
+        (FORMAT_1.replace('"format": 1', '"format": 2'), "format 2"),
+        (FORMAT_1.replace('"1.0"', '"0.9"'), "driver '0.9'"),
+    ],
+    ids=["cut short", "empty", "text for a number", "later format", "other driver"],
+)
+def test_an_unusable_cache_is_ignored_and_kept(tmp_path, example_gpu, caplog, text, reason):
+    with caplog.at_level(logging.WARNING):
+        cache = cache_holding(tmp_path, example_gpu, text)
+    assert cache.winners == {}
+    assert reason in caplog.text
+    cache.winners["layer"] = OTHER
+    cache.save()
+    assert cache.path.with_suffix(".ignored").read_text() == text
+    assert TuningCache(tmp_path, example_gpu).winners == {"layer": OTHER}
+
+
+def test_a_winner_that_is_not_offered_is_not_used(tmp_path, example_gpu, caplog):
+    cache = TuningCache(tmp_path, example_gpu)
+    cache.winners["layer"] = OTHER._replace(tile_w=4096)
+    assert cache.choose("layer", iter([DEFAULT, OTHER, GENERAL])) == DEFAULT
+    assert "not offered" in caplog.text
+
+
+def test_a_wrong_result_cannot_win(kernels, monkeypatch):
+    [layer] = tuner.find_layers(kernels.device, [pooling_definition()])
+    plan = tuner._plan
+
+    def with_faulty_variants(*arguments):
+        """Every variant but the default leaves the last items out."""
+        made = plan(*arguments)
+        if (launch := made.launches[0]).program != default.program or launch.group != default.group:
+            made.launches[0] = replace(launch, items=launch.items - 1)
+        return made
+
+    [default] = plan(kernels.device, layer.definition, kernels.device.choose).launches
+    monkeypatch.setattr(tuner, "_plan", with_faulty_variants)
+    finding = tuner.search(kernels.device, layer, 4, lambda: None)
+    assert finding.winner == layer.variants[0]
+    assert list(finding.rejected) == layer.variants[1:] != []
+
+
+def test_a_pipeline_is_tuned_by_its_layers_and_then_their_fusion(kernels):
+    config = {"layout": "NHWC"}
+    steps = [
+        {"op": "depthwise_conv2d", "config": config, "inputs": {"input": "x", "weights": "d"}},
+        {"op": "conv2d", "config": config, "inputs": {"input": "0", "weights": "p"}},
+    ]
+    steps = [step | {"outputs": {"output": str(index)}} for index, step in enumerate(steps)]
+    inputs = {"x": TensorSpec("f4", SHAPE), "d": np.ones((3, 3, 16)), "p": np.ones((16, 1, 1, 16))}
+    tensors = wire_inputs("pipeline", inputs)
+    definition = Definition.with_constants("pipeline", {"steps": steps, "outputs": ["1"]}, tensors)
+    layers = tuner.find_layers(kernels.device, [definition, definition])
+    assert [layer.name.split()[0] for layer in layers] == ["depthwise", "conv", "separable"]
+
+
+def tune(*arguments):
+    command = [sys.executable, "-m", "convpool_server", "tune", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_the_server_runs_what_tune_stored(tmp_path, kernels, rng):
+    body = {"op": "pool2d", "config": POOLING, "inputs": {"input": {"dtype": "float32", "shape": SHAPE}}}
+    (tmp_path / "layer.json").write_text(json.dumps(body), encoding="utf-8-sig")
+    done = tune(tmp_path / "layer.json", "--cache-dir", tmp_path, "--batch", 4)
+    assert done.returncode == 0, done.stderr
+    [layer] = tuner.find_layers(kernels.device, [pooling_definition()])
+    cache = TuningCache(tmp_path, kernels.device.info)
+    assert cache.winners[layer.name] in layer.variants
+
+    # Which is fastest is up to the machine, so the one stored is made one that is not the default.
+    cache.winners[layer.name] = layer.variants[-1]
+    cache.save()
+    x = rng.standard_normal((2, *SHAPE[1:]), np.float32)
+    with Server("--cache-dir", tmp_path) as server, Client(server.url) as client:
+        function = client.function("pool2d", POOLING, {"input": TensorSpec("float32", SHAPE)})
+        oracle.assert_matches(function(x), oracle.pool2d(x, **POOLING))
+    assert str(layer.variants[-1]) != str(layer.variants[0])
+    assert function.info["kernels"] == [f"pooling_global_{layer.variants[-1]}"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (None, "Nothing to tune"),
+        ("{", "cannot be read as JSON"),
+        ('{"op": "pool2d", "inputs": {}}', "layout"),
+    ],
+)
+def test_tune_explains_bad_input(tmp_path, text, message):
+    (tmp_path / "layer.json").write_text(text or "")
+    done = tune(*[tmp_path / "layer.json"] * bool(text), "--cache-dir", tmp_path)
+    assert done.returncode == 1
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
