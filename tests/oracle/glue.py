@@ -25,16 +25,15 @@ def _encoding(like, output_scale=None, output_zero_point=None, rounding="acl"):
 
 
 def _times(steps, ratio, *, once=False):
-    """LiteRT's fixed-point product, in exact fractions: halves go up, and then away from zero."""
+    """LiteRT's fixed-point product, in exact fractions: halves go up (unless `once`), then away from zero."""
     fraction, exponent = math.frexp(ratio)
     multiplier = Fraction(math.floor(fraction * 2**31 + 0.5), 2**31)
     half = Fraction(1, 2)
 
     def one(step):
-        if once or exponent >= 0:
-            return math.floor(int(step) * multiplier * Fraction(2) ** exponent + half)
-        high = math.floor(int(step) * multiplier + half)
-        return math.floor(Fraction(abs(high), 2**-exponent) + half) * (-1 if high < 0 else 1)
+        value = int(step) * multiplier * 2 ** max(exponent, 0)
+        value = Fraction(value if once else math.floor(value + half), 2 ** max(-exponent, 0))
+        return math.floor(abs(value) + half) * (-1 if value < 0 else 1)
 
     return np.vectorize(one, otypes=[np.int64])(steps)
 
@@ -84,7 +83,7 @@ def prelu(x, slope, **config):
 
 
 def activation(x, activation, **quantisation):
-    """LiteRT's own rules for clamps and leaky_relu are checked against LiteRT, not here."""
+    """LiteRT's own rules for clamps, leaky_relu and hard_swish are checked against LiteRT, not here."""
     if not is_quantised(x):
         return activate(x, activation).astype(x.dtype)
     output = _encoding(x, **quantisation)
@@ -99,10 +98,7 @@ def dense(x, weights, bias=None, activation=None, **quantisation):
     if output.rounding != "litert":
         codes = requantise(sums.reshape(-1, sums.shape[-1], 1, 1), x.scale, weights.scale, output, activation)
         return output.tensor(codes.reshape(sums.shape))
-    if np.ndim(weights.scale):
-        products = [x.scale * scale for scale in weights.scale]
-    else:
-        products = [float(np.float32(x.scale) * np.float32(weights.scale))] * sums.shape[-1]
+    products = np.broadcast_to(np.multiply(x.scale, weights.scale), sums.shape[-1])
     columns = [_times(sums[..., o], p / float(output.scale), once=True) for o, p in enumerate(products)]
     return _activated(saturate(np.stack(columns, -1) + output.zero_point, output.dtype), output, activation)
 

@@ -12,7 +12,7 @@ from .activation import Activation
 from .quantisation import Codes, fixed_point
 
 _ADD_HEADROOM = 2**20  # LiteRT widens both terms by this much before it brings them to one scale.
-_INT32 = np.iinfo(np.int32)
+_INT16, _INT32 = np.iinfo(np.int16), np.iinfo(np.int32)
 
 
 def _steps(codes: Codes) -> Array:
@@ -23,13 +23,40 @@ def _reals(codes: Codes) -> Array:
     return codes.real_values().astype(np.float32)
 
 
+def _shift_right(steps: Array, shift: int) -> Array:
+    """To the nearest, with halves away from zero. A negative shift is none."""
+    shift = min(max(shift, 0), 40)
+    return np.asarray(np.sign(steps) * ((np.abs(steps) + (1 << shift >> 1)) >> shift))
+
+
+def _multiplier_and_shift(ratio: float) -> tuple[int, int]:
+    multipliers, shifts = fixed_point(np.array([min(ratio, 2.0**30)]))
+    return int(multipliers[0]), int(shifts[0])
+
+
 def _rescale(steps: Array, ratio: float) -> Array:
     """Multiplies in fixed point, rounding twice as a convolution does."""
-    multiplier, shift = (int(part[0]) for part in fixed_point(np.array([min(ratio, 2.0**30)])))
+    multiplier, shift = _multiplier_and_shift(ratio)
     widened = np.clip(steps << max(-shift, 0), _INT32.min, _INT32.max)
-    high = (widened * multiplier + 2**30) >> 31
-    right = min(max(shift, 0), 40)
-    return np.asarray(np.sign(high) * ((np.abs(high) + (1 << right >> 1)) >> right))
+    return _shift_right((widened * multiplier + 2**30) >> 31, shift)
+
+
+def _hard_swish_steps(source: Codes, output: Codes) -> Array:
+    """LiteRT keeps the value, and the gate that it is multiplied by, in 16 bits each."""
+
+    def times(values: Array, multiplier: int) -> Array:
+        return (values * min((multiplier + 2**15) >> 16, _INT16.max) + 2**14) >> 15
+
+    def doubled(values: Array, count: int) -> Array:
+        return np.asarray(np.clip(values << max(count, 0), _INT16.min, _INT16.max))
+
+    fine = _steps(source) << 7
+    multiplier, shift = _multiplier_and_shift(_float32_ratio(source.scale, 2**-7, 3 / 2**15))
+    third = _shift_right(doubled(times(doubled(fine, -shift - 1), multiplier), shift < 0), shift)
+    gate = (third + 2**15) >> 1
+    multiplier, shift = _multiplier_and_shift(_float32_ratio(source.scale, 2**-7, output.scale))
+    product = gate * times(fine, multiplier)
+    return _shift_right(np.sign(product) * (np.abs(product) >> 15), shift)
 
 
 def _float32_ratio(first: float, second: float, divisor: float) -> float:
@@ -76,6 +103,9 @@ def requantise_table(source: Codes, output: Codes, rounding: str | None) -> Arra
 
 @np.errstate(all="ignore")
 def activation_table(activation: Activation, source: Codes, output: Codes, rounding: str | None) -> Array:
+    # LiteRT refuses a hard swish whose output is finer than this.
+    if rounding == "litert" and activation.name == "hard_swish" and source.scale < 2**7 * output.scale:
+        return _from_steps(_hard_swish_steps(source, output), output)
     if rounding != "litert" or not (activation.only_bounds or activation.name == "leaky_relu"):
         return output.quantise(activation.evaluate(source.real_values()), rounding)
     steps = _steps(source)

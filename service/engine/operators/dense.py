@@ -1,9 +1,6 @@
 """dense: a 1×1 convolution under another shape."""
 
 import math
-from dataclasses import replace
-
-import numpy as np
 
 from ..plan import Plan
 from ..refusals import require
@@ -46,11 +43,6 @@ def dense(plan: Plan, config: DenseConfig, inputs: Tensors) -> dict[str, Tensor]
 
     pixels = source.with_shape((math.prod(outer), 1, 1, depth))
     filters = weights.with_shape((weights.shape[0], 1, 1, depth))
-    if config.rounding == "litert" and isinstance(source.scale, float) and isinstance(weights.scale, float):
-        # With one scale for all weights, LiteRT rounds the product of the two scales to float32.
-        with np.errstate(over="ignore"):
-            product = float(np.float32(source.scale) * np.float32(weights.scale))
-        pixels, filters = replace(pixels, scale=1.0), replace(filters, scale=product)
     operands = {**inputs, "input": pixels, "weights": filters}
     layer = check_convolution(ConvolutionStage(**dict(config)), "NHWC", operands, litert_rounds_once=True)
     return {"output": launch_product(plan, layer, pixels).with_shape((*outer, weights.shape[0]))}

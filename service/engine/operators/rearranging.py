@@ -153,7 +153,7 @@ def concatenate(plan: Plan, config: ConcatenateConfig, inputs: Tensors) -> dict[
     parts = [_movable(inputs, name) for name in names]
     first = parts[0]
     axis = _axis_of(first, config.axis, "config.axis")
-    for name, part in enumerate(parts):
+    for name, part in zip(names, parts, strict=True):
         field, shape, expected = f"inputs.{name}", part.declared_shape, first.declared_shape
         require(part.dtype == first.dtype, f"{field}.dtype", f"expected {first.dtype}, got {part.dtype}")
         require(axis > 0 or not part.free_batch, "config.axis", "a free batch cannot be joined along axis 0")

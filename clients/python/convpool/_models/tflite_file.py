@@ -1,0 +1,119 @@
+"""The structure of a TFLite file, and its constants."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tflite
+
+from .emitting import Names
+from .graph import CODES, Constant, Operand, Value, supported
+from .tflite_operators import CONSTANT_RULES, OPERATORS, Call, Rule
+from .walking import ModelFile, Operands, Operation, Port
+
+_ON_SHAPES = ("CONCATENATION", "PACK", "RESHAPE", "SHAPE", "STRIDED_SLICE")
+
+
+def _names_of(enum: type) -> dict[int, str]:
+    return {number: name for name, number in vars(enum).items() if not name.startswith("_")}
+
+
+_TYPES = {number: name.lower() for number, name in _names_of(tflite.TensorType).items()}
+_KINDS, _OPTIONS = _names_of(tflite.BuiltinOperator), _names_of(tflite.BuiltinOptions)
+
+
+def _vector(table: Any, field: str) -> list[Any]:
+    return (
+        getattr(table, f"{field}AsNumpy")().tolist() if table and getattr(table, f"{field}Length")() else []
+    )
+
+
+def _port(tensor: Any) -> Port:
+    shape = [
+        None if size < 0 else size for size in _vector(tensor, "ShapeSignature") or _vector(tensor, "Shape")
+    ]
+    dtype, scales = _TYPES.get(tensor.Type(), "unknown"), _vector(tensor.Quantization(), "Scale")
+    if dtype not in CODES or not scales:
+        return Port(dtype, shape)
+    return Port(dtype, shape, scales[0], [*_vector(tensor.Quantization(), "ZeroPoint"), 0][0])
+
+
+def _constant(model: Any, tensor: Any, content: bytes) -> Constant | None:
+    buffer = model.Buffers(tensor.Buffer())
+    if buffer.Offset() > 1:  # The data follow the flatbuffer, which cannot pass 2 GB.
+        raw = np.frombuffer(content, np.uint8, buffer.Size(), buffer.Offset())
+    elif buffer.DataLength():
+        raw = buffer.DataAsNumpy()
+    else:
+        return None
+    dtype = _TYPES.get(tensor.Type(), "unknown")
+    supported(tensor.Sparsity() is None, "with sparse weights")
+    supported(dtype in np.sctypeDict and dtype != "bfloat16" and dtype != "int4", f"with {dtype} constants")
+    data, encoding = (
+        raw.view(np.dtype(dtype).newbyteorder("<")).reshape(_vector(tensor, "Shape")),
+        tensor.Quantization(),
+    )
+    if data.dtype.kind == "f" or not (scales := _vector(encoding, "Scale")):
+        return Constant(data)
+    # Converters give a depthwise bias the axis of its weights.
+    axis, zero_points = (
+        encoding.QuantizedDimension() if data.ndim > 1 else 0,
+        _vector(encoding, "ZeroPoint") or [0],
+    )
+    return Constant.of_codes(data, np.array(scales), np.array(zero_points), axis)
+
+
+def _options(operator: Any) -> Any:
+    if (table := operator.BuiltinOptions()) is None:
+        return None
+    options = getattr(tflite, _OPTIONS[operator.BuiltinOptionsType()])()
+    options.Init(table.Bytes, table.Pos)
+    return options
+
+
+def _translate(rule: Rule, operator: Any, result: Port, operands: Operands) -> Sequence[Operand]:
+    translated = rule(Call(operands, _options(operator), result))
+    if isinstance(translated, Value):
+        dtype = translated.node.dtype
+        supported(dtype == result.dtype, f"from {dtype} to {result.dtype}")
+    return [translated]
+
+
+def _kind(code: Any) -> str:
+    if code.CustomCode():
+        return f"the custom operator {code.CustomCode().decode(errors='replace')!r}"
+    number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
+    return _KINDS.get(number, f"operator {number}")
+
+
+def read_tflite(path: Path) -> ModelFile:
+    content = path.read_bytes()
+    model = tflite.Model.GetRootAs(content)
+    graph, unique = model.Subgraphs(0), Names()
+    tensors = [graph.Tensors(index) for index in range(graph.TensorsLength())]
+    names = [unique.claim((tensor.Name() or b"").decode(errors="replace")) for tensor in tensors]
+
+    def operation(operator: Any) -> Operation:
+        kind, outputs = _kind(model.OperatorCodes(operator.OpcodeIndex())), _vector(operator, "Outputs")
+        translate, fold = (
+            functools.partial(_translate, rules[kind], operator, _port(tensors[outputs[0]]))
+            if kind in rules
+            else None
+            for rules in (OPERATORS, CONSTANT_RULES)
+        )
+        inputs = [names[index] if index >= 0 else None for index in _vector(operator, "Inputs")]
+        return Operation(
+            kind, inputs, [names[index] for index in outputs], translate, fold, kind in _ON_SHAPES
+        )
+
+    if not graph.OutputsLength():
+        raise ValueError("it has no outputs")
+    constants = {name: _constant(model, tensor, content) for name, tensor in zip(names, tensors, strict=True)}
+    return ModelFile(
+        {names[index]: _port(tensors[index]) for index in _vector(graph, "Inputs")},
+        [names[index] for index in _vector(graph, "Outputs")],
+        {name: constant for name, constant in constants.items() if constant},
+        [operation(graph.Operators(index)) for index in range(graph.OperatorsLength())],
+    )

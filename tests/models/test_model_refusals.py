@@ -1,0 +1,152 @@
+"""Files that cannot be run, or cannot be read."""
+
+import contextlib
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+import tflite_graphs
+from onnx_graphs import Graph
+
+from convpool import Code, QTensor, StatusError
+from convpool._models import read_model
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.onnx"
+
+
+@pytest.fixture
+def refusal(client):
+    def load(path, **options):
+        with pytest.raises(StatusError) as raised:
+            client.load_model(path, **options)
+        return raised.value.status
+
+    return load
+
+
+def test_every_unsupported_onnx_operator_is_listed(refusal, rng, path):
+    g = Graph(rng)
+    mirrored = g.Pad(g.x, [0, 0, 1, 1] * 2, mode="reflect")
+    y = g.Erf(g.Relu(g.Erf(g.ConvTranspose(mirrored, g.random(8, 8, 2, 2)))))
+    y = g.Reshape(y, g.Slice(g.Shape(y), [0], [4]))  # Slicing a shape would have been fine.
+    g.Cos(y)  # No output needs this.
+    status = refusal(g.save(path, [y, g.MaxPool(g.x, kernel_shape=[2, 2], results=2)[1]]))
+    assert status.code is Code.UNIMPLEMENTED
+    listed = "ConvTranspose; Erf (×2); MaxPool whose second result is used; Pad in reflect mode"
+    assert status.message == f"{path}: the model has operators that convpool cannot run: {listed}"
+
+
+def test_every_unsupported_tflite_operator_is_listed(refusal, tmp_path):
+    g = tflite_graphs.Graph()
+    y = g.input("float32", (1, 4))
+    for kind in ("SIN", "RELU", "CUSTOM", "FLOOR"):
+        y = g.add(kind, [y], g.tensor("float32"))
+    g.codes[2].customCode = "Detect"
+    status = refusal(g.save(tmp_path / "model.tflite", y))
+    assert status.message.endswith("FLOOR; SIN; the custom operator 'Detect'")
+
+
+MISUSES = {
+    "Reshape that moves, splits or merges a free batch": lambda g: g.Reshape(g.x, [-1, 36]),
+    "Reshape that fixes a free batch": lambda g: g.Reshape(g.x, [1, 288]),
+    "ReduceMean over the first axis": lambda g: g.ReduceMean(g.x, [0]),
+    "Mul that computes with the size of a free batch": lambda g: g.Mul(
+        g.x, g.Cast(g.Shape(g.x, end=1), to=1)
+    ),
+    "ConstantOfShape that computes with the size": lambda g: g.Add(g.x, g.ConstantOfShape(g.Shape(g.x))),
+    "Conv whose filter is computed at run time": lambda g: g.Conv(g.x, g.input("w", (8, 8, 1, 1))),
+    "RandomNormal": lambda g: g.Add(g.x, g.RandomNormal(shape=[6])),
+    "Add of integers": lambda g: g.Add(*[g.input("bytes", (4,), "uint8")] * 2),
+    "the input 'ids' is int64": lambda g: g.input("ids", (4,), "int64"),
+}
+
+
+@pytest.mark.parametrize(("words", "build"), MISUSES.items(), ids=MISUSES)
+def test_an_unsupported_use_is_explained(refusal, rng, path, words, build):
+    graph = Graph(rng)
+    status = refusal(graph.save(path, build(graph)))
+    assert status.code is Code.UNIMPLEMENTED
+    assert words in status.message
+
+
+@pytest.mark.parametrize(
+    ("options", "field"),
+    [
+        ({}, "shapes"),
+        ({"shapes": {"image": (1, 8, 6, 6)}}, "shapes"),
+        ({"shapes": {"x": (8, 6, 6)}}, "shapes"),
+        ({"shapes": {"x": (1, 8, 0, 6)}}, "shapes"),
+        ({"shapes": {"x": (1, 8, 6, 6)}, "outputs": ["nothing"]}, "outputs"),
+        ({"shapes": {"x": (1, 8, 6, 6)}, "dtype": "float16"}, "dtype"),
+        ({"dtype": "int8"}, "dtype"),
+    ],
+)
+def test_options_are_checked(refusal, rng, path, options, field):
+    g = Graph(rng, (1, 8, "height", 6))
+    status = refusal(g.save(path, g.Mul(g.x, 1e6)), **options)
+    assert (status.code, status.field) == (Code.INVALID_ARGUMENT, field)
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "model.tflite"])
+@pytest.mark.parametrize(
+    "content", [None, b"", b"version 1 of a pointer to a large file\n", b"\xff\xff\xff\x7fTFL3"]
+)
+def test_what_is_no_model_gets_a_message(refusal, tmp_path, name, content):
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    status = refusal(tmp_path / name)
+    assert (status.code, status.field) == (Code.INVALID_ARGUMENT, "path")
+    assert name in status.message
+
+
+@pytest.mark.parametrize("location", ["missing", "../weights"])
+def test_external_data_must_be_beside_the_model(refusal, rng, tmp_path, location):
+    g, inner = Graph(rng), tmp_path / "inner"
+    saved = g.save(tmp_path / "model.onnx", g.conv(g.x), save_as_external_data=True, location="weights")
+    model = onnx.load(saved, load_external_data=False)
+    model.graph.initializer[0].external_data[0].value = location
+    inner.mkdir()
+    (inner / "model.onnx").write_bytes(model.SerializeToString())
+    status = refusal(inner / "model.onnx")
+    assert status.code is Code.INVALID_ARGUMENT
+    assert location in status.message
+
+
+def small_onnx(rng, folder):
+    g = Graph(rng, ("batch", 2, 4, 4))
+    y = g.MaxPool(g.Relu(g.norm(g.conv(g.x, 2, 2, 1), 2)), kernel_shape=[2, 2], strides=[2, 2])
+    return g.save(folder / "model.onnx", g.Softmax(g.Reshape(g.Pad(y, [0, 0, 1, 1] * 2), [0, -1])))
+
+
+def small_tflite(_rng, folder):
+    g = tflite_graphs.Graph()
+    operands = [g.input("int8", (1, 4, 4, 2), 0.1), QTensor(np.ones((2, 1, 1, 2), np.int8), [0.1, 0.2])]
+    y = g.add("CONV_2D", operands, g.tensor("int8", (), 0.2), "Conv2D", strideH=1, strideW=1)
+    return g.save(folder / "model.tflite", g.add("MEAN", [y, [1, 2]], g.tensor("int8", (), 0.2), "Reducer"))
+
+
+@pytest.mark.parametrize("make", [small_onnx, small_tflite])
+def test_damage_anywhere_is_a_status_or_harmless(rng, tmp_path, make):
+    path = make(rng, tmp_path)
+    whole, read = path.read_bytes(), 0
+    read_model(path)
+    changed = [whole[:at] + bytes([rng.integers(256)]) + whole[at + 1 :] for at in range(len(whole))]
+    for content in changed + [whole[:length] for length in range(0, len(whole), 7)]:
+        path.write_bytes(content)
+        with contextlib.suppress(StatusError):
+            read += bool(read_model(path))
+    assert 0 < read < len(changed)
+
+
+def test_without_the_extra_the_sdk_says_what_to_install(rng, tmp_path):
+    script = "import sys, convpool; assert 'onnx' not in sys.modules; sys.modules['onnx'] = None; "
+    script += "convpool.Client().load_model(sys.argv[1])"
+    done = subprocess.run(
+        [sys.executable, "-c", script, small_onnx(rng, tmp_path)], capture_output=True, text=True
+    )
+    assert "pip install 'convpool[models]'" in done.stderr.splitlines()[-1]
