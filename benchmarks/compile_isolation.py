@@ -17,7 +17,7 @@ IMAGE = np.ones((1, 16, 16, 16), np.float32)
 
 
 def main(configs: int = 20) -> None:
-    """Every cache starts empty. Fails if a warm request took half as long as the median cold one."""
+    """Caches start empty. Fails if a warm request took a quarter as long as the median cold one."""
     with (
         tempfile.TemporaryDirectory() as cache,
         Server("--cache-dir", cache, env={"CUDA_CACHE_DISABLE": "1"}) as server,
@@ -47,7 +47,7 @@ def main(configs: int = 20) -> None:
     print(f"Warm requests alone: {summary(alone)}")
     print(f"Warm requests beside the compiles: {summary(beside)}")
     print(f"/healthz beside the compiles: {summary(health)}")
-    if compiles < configs or max(beside + health) > np.median(cold) / 2:
+    if compiles < configs or max(beside + health) > np.median(cold) / 4:
         raise typer.Exit(1)
 
 

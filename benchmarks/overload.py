@@ -91,7 +91,7 @@ async def _offer(port: int, id: str, rate: float, seconds: float) -> tuple[dict[
 
 
 def main(factor: float = 10, seconds: float = 20) -> None:
-    """Fails unless the load is reached, each request gets a right answer or 503, and health always answers."""
+    """Fails unless the load is reached, each answer is right or a 503, and health always answers."""
     with Server("--max-queue", QUEUE) as server, httpx.Client(base_url=server.url) as http:
         id, capacity = _calibrate(server.url)
         with timed_meanwhile(lambda: http.get("/healthz").raise_for_status()) as health:

@@ -46,7 +46,10 @@ async def run_operator(request: Request) -> Response:
     for name, tensor in tensors.items():
         if tensor.data is None:
             raise invalid(f"inputs.{name}.data", "data is required for a run")
-    function, cached = await engine_of(request).obtain(Definition.of_call(op, body.config, tensors))
+    engine = engine_of(request)
+    is_small = call_of(request).held_bytes < _msgpack.LARGE  # Which bounds what is remembered.
+    define = engine.recent_calls.define if is_small else Definition.of_call
+    function, cached = await engine.obtain(define(op, body.config, tensors))
     return await run_and_reply(request, function, tensors, cached=cached, profile=body.profile)
 
 

@@ -2,10 +2,13 @@
 
 import signal
 
+from convpool import StatusError
+
 from ..app import choose_devices, create_app
 from ..engine.limits import Limits
 from ..http_server import HttpServer
 from ..logs import start_logging
+from ..preload import check_models
 from ..settings import Settings
 from .options import fail, with_settings
 
@@ -15,8 +18,12 @@ def serve(settings: Settings) -> None:
     """Start the service."""
     try:
         settings.check_exposure(settings.http_host)
+        if settings.models:
+            check_models(settings.models)
     except ValueError as error:
         fail(str(error))
+    except StatusError as error:
+        fail(error.status.message)
     choose_devices(settings)  # Here a missing device is a message; inside uvicorn, a traceback.
     start_logging(settings.log_format)
     server = HttpServer(create_app(settings))

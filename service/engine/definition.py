@@ -80,6 +80,23 @@ class Definition:
         return arrays, 1 if batch is None else batch
 
 
+class RecentCalls:
+    """`Definition.of_call`, remembered. For a small tensor, reading the config costs more than the kernel."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._definitions: dict[str, Definition] = {}
+
+    def define(self, op: str, config: object, tensors: Mapping[str, WireTensor]) -> Definition:
+        """`config` is as it was decoded from a body, so its repr is complete, and tells 1 from true."""
+        key = repr((op, config, [(name, tensor[:4]) for name, tensor in tensors.items()]))
+        if (definition := self._definitions.get(key)) is None:
+            definition = self._definitions[key] = Definition.of_call(op, config, tensors)
+            if len(self._definitions) > self._capacity:
+                del self._definitions[next(iter(self._definitions))]
+        return definition
+
+
 def _check_description(tensor: WireTensor, info: TensorInfo, batch: int, field: str) -> None:
     """A tensor that leaves its quantisation out is taken to have the expected one."""
     if tensor.dtype != info.dtype:

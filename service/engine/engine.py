@@ -9,7 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 from convpool._codec import WireTensor
 
 from .caller import Caller
-from .definition import Definition
+from .definition import Definition, RecentCalls
 from .device import Device
 from .executable import Executable
 from .faults import DRIVER_ERRORS, Fault, Probe, diagnose
@@ -43,6 +43,7 @@ class Engine:
             limits.max_functions, int(limits.pool_memory_share * smallest) * len(devices)
         )
         self.workers = Workers([Runner(device, self.host) for device in devices], limits.max_queue)
+        self.recent_calls = RecentCalls(limits.max_functions)
         self.failure: str | None = None  # Why nothing will run any more.
         self.hits = self.misses = 0
         self.waiting_for_compiles = 0

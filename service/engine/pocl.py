@@ -1,12 +1,10 @@
 """What PoCL needs beyond the standard.
 
-It loads kernels as shared libraries from a cache folder that it never empties. And it puts off making machine
-code until a program's binary is asked for, which pyopencl does with the GIL held, or until the first launch,
-which holds up every other launch.
+It loads kernels as shared libraries from a folder that it never empties, and it cannot compile and
+launch at once (see pocl_compiler.py).
 """
 
 import contextlib
-import ctypes
 import os
 import re
 import shutil
@@ -19,6 +17,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pyopencl as cl
+
+from .pocl_compiler import Compiler
 
 PLATFORM = "Portable Computing Language"
 _VARIABLE = "POCL_CACHE_DIR"
@@ -43,6 +43,7 @@ class _Folder:
 
 
 _folder = _Folder()
+_compiler = Compiler()
 
 
 def prefer_folder_in(parent: Path) -> None:
@@ -91,7 +92,7 @@ def _claim(parent: Path) -> tempfile.TemporaryDirectory[str]:
 
 @contextlib.contextmanager
 def building() -> Iterator[None]:
-    """One build at a time, as PoCL's compiler would have it anyway. First frees the programs out of use."""
+    """One build at a time, so that no entry is removed as it is made. First frees the programs out of use."""
     with _folder.lock:
         # A kernel object holds a reference too, and PoCL may load its library again at any launch.
         kept = [entry for entry in _folder.entries if entry.user() or entry.built.reference_count > 1]
@@ -109,15 +110,7 @@ def keep_while(user: object, built: cl.Program) -> None:
     _folder.entries.append(_Entry(weakref.ref(user), built, found[0].decode() if found else None))
 
 
-def make_machine_code(built: cl.Program) -> None:
-    """Asks for the binary's size through ctypes, which lets other threads run meanwhile."""
-    # A symbol is looked for in a library's dependencies too, so this finds the loader that pyopencl uses.
-    if get_info := getattr(ctypes.CDLL(cl._cl.__file__), "clGetProgramInfo", None):
-        size = ctypes.c_size_t()
-        get_info(
-            ctypes.c_void_p(built.int_ptr),
-            ctypes.c_uint(cl.program_info.BINARY_SIZES),
-            ctypes.c_size_t(ctypes.sizeof(size)),
-            ctypes.byref(size),
-            None,
-        )
+def binary_of(device: cl.Device, source: str, options: list[str]) -> bytes:
+    """Call within `building`."""
+    scratch = Path(_folder.own.name, "compiler") if _folder.own else None
+    return _compiler.compile(device, source, options, scratch)

@@ -127,10 +127,10 @@ class ProgramCache:
     def _from_source(self, source: str, options: list[str]) -> cl.Program:
         with self._lock:
             self.compiles += 1
-        built = _built(cl.Program(self._context, source), options)
-        if self._is_pocl:
-            pocl.make_machine_code(built)
-        return built
+        if not self._is_pocl:
+            return _built(cl.Program(self._context, source), options)
+        binary = pocl.binary_of(self._device, source, options)
+        return _built(cl.Program(self._context, [self._device], [binary]), options)
 
     def _launch_idle(self, kernel: cl.Kernel, launch: Launch, group: int) -> None:
         """Some drivers finish compiling at the first launch. With an item count of 0 it touches no memory."""

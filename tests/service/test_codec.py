@@ -104,6 +104,13 @@ def test_msgpack_numpy_arrays_are_read(array, order):
     assert_same(decode_tensor(read(packed), "x").data, array)
 
 
+def test_a_whole_number_may_be_written_with_a_point():
+    tensor = decode_tensor(
+        {"dtype": "int8", "shape": [2.0], "data": [1.0, 2], "scale": 1, "zero_point": 3.0}, "x"
+    )
+    assert repr(tensor[:4]) == "('int8', (2,), 1.0, 3)"
+
+
 def test_a_msgpack_numpy_request_is_served(http):
     body = {"config": CONFIG, "inputs": {"input": msgpack_numpy.encode(IMAGE)}}
     assert post_msgpack(http, POOL, body, {"accept": JSON}).json()["outputs"]["output"]["data"] == POOLED
@@ -127,6 +134,7 @@ def test_a_pickle_is_refused_and_never_loaded(http, tmp_path):
     [
         ({"dtype": "float"}, "x.dtype", "'float'"),
         ({"shape": [-1]}, "x.shape", "-1"),
+        ({"shape": [2.5]}, "x.shape", "2.5"),
         ({"shape": [True, 2]}, "x.shape", "True"),
         ({"shape": [None]}, "x.shape", "free axis"),
         ({"shape": [1] * 9}, "x.shape", "at most 8"),

@@ -1,9 +1,11 @@
 """Compiles: once for each program, never in a warm request's way, and bounded in memory and on disk."""
 
+import contextlib
 import gc
 import os
 
 import numpy as np
+import psutil
 import pytest
 
 from convpool import Client, StatusError
@@ -111,6 +113,17 @@ def test_pocls_own_folder_holds_only_the_programs_in_use(tmp_path, needs_pocl):
             assert 1 <= entries() <= 2
         assert result.tolist() == POOLED
     assert not list(tmp_path.glob("convpool-pocl-*"))
+
+
+def test_pocl_compiles_in_a_process_that_may_be_replaced(tmp_path, needs_pocl):
+    with Server("--device", "pocl", "--cache-dir", tmp_path) as server, Client(server.url) as client:
+        client.pool2d(IMAGE, **OTHERS[1])
+        [compiler] = psutil.Process(server.process.pid).children()
+        compiler.kill()
+        assert client.pool2d(IMAGE, **CONFIG).tolist() == POOLED
+        [compiler] = psutil.Process(server.process.pid).children()
+    with contextlib.suppress(psutil.NoSuchProcess):
+        wait_until(lambda: compiler.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_a_folder_left_by_a_killed_process_is_removed_and_a_live_one_is_not(tmp_path):

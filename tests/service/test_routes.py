@@ -150,6 +150,12 @@ def test_a_run_and_validate_refuse_alike(http, body, field):
     assert run["field"] == field
 
 
+def test_a_config_is_not_mistaken_for_an_equal_one_that_was_served(http):
+    served, refused = (pooling() | {"config": CONFIG | {"dilation": one}} for one in (1, True))
+    assert http.post(POOL, json=served).status_code == 200
+    assert refusal(http.post(POOL, json=refused), 422, "INVALID_ARGUMENT")["field"] == "config.dilation"
+
+
 def test_validate_describes_and_checks_outputs(http):
     body = {"config": CONFIG, "inputs": {"input": {"dtype": "float16", "shape": [None, 8, 6, 3]}}}
     output = {"dtype": "float16", "shape": [None, 4, 3, 3]}

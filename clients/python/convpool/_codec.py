@@ -77,9 +77,16 @@ def _decode_dtype(name: object, field: str) -> str:
     raise refusal(field, f"expected one of {', '.join(DTYPES)}, got {show(name)}")
 
 
+def _whole(value: object) -> Any:
+    """JSON does not tell 2.0 from 2."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def _decode_shape(shape: object, field: str) -> tuple[Any, ...]:
     if not isinstance(shape, list) or len(shape) > MAX_RANK:
         raise invalid(field, f"expected a list of at most {MAX_RANK} sizes, got {show(shape)}")
+    if float in map(type, shape):
+        shape = [_whole(size) for size in shape]
     for axis, size in enumerate(shape):
         if not (type(size) is int and 0 <= size <= MAX_AXIS) and not (size is None and axis == 0):
             rule = f"sizes are integers from 0 to {MAX_AXIS}, and only the first may be null"
@@ -104,7 +111,7 @@ def _decode_quantisation(wire: dict[Any, Any], dtype: str, field: str) -> tuple[
     rounded = np.array(scales, np.float32).tolist()
 
     zero_point = 0 if zero_point is None else _unwrap_numpy(zero_point, f"{field}.zero_point")
-    points: list[Any] = zero_point if isinstance(zero_point, list) and zero_point else [zero_point]
+    points = list(map(_whole, zero_point if isinstance(zero_point, list) and zero_point else [zero_point]))
     limits = np.iinfo(DTYPES[dtype])
     for value in points:
         if type(value) is not int or not limits.min <= value <= limits.max:
