@@ -78,7 +78,7 @@ INLINE intv rescale(intv sum, const Channels channels, const Stage stage)
     sum = shift < 0 ? clamp(sum, -512, 512) << -shift : sum;
     if (ROUNDING == ROUND_ONCE) {
         const longv product = to_longv(sum) * to_longv(channels.multiplier);
-        return to_intv(((product >> to_longv(max(shift, 0) + 30)) + 1) >> 1);
+        return to_intv((((product + (product >> 63)) >> to_longv(max(shift, 0) + 30)) + 1) >> 1);
     }
     const intv high = multiply_fixed(sum, channels.multiplier);
     return shift > 0 ? shift_rounded(high, shift) : high;
