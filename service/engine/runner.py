@@ -1,6 +1,6 @@
 """Running executables on one command queue."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from convpool._tensor import Array
 from .device import Device
 from .executable import Executable
 from .host_memory import ALIGNMENT, HostMemory, address_of
+from .prefetch import Prefetch
 from .tensor import Buffer
 
 _FLAGS = cl.mem_flags
@@ -53,6 +54,7 @@ class Runner:
         )
         self._host = host or HostMemory()
         self._poison = poison
+        self.prefetch = Prefetch(device.context)
         self._in_place = device.info.is_cpu  # A CPU's kernels work on the request's and reply's own memory.
         self._slots: list[cl.Buffer] = []
         self._slot_sizes: list[int] = []
@@ -60,32 +62,41 @@ class Runner:
 
     @property
     def scratch_bytes(self) -> int:
-        return sum(self._slot_sizes)
+        return sum(self._slot_sizes) + self.prefetch.nbytes
 
     def release_scratch(self) -> None:
+        self.prefetch.release()
+        self._release_slots()
+
+    def _release_slots(self) -> None:
         self._slots, self._slot_sizes, self._generation = [], [], object()
 
-    def run(self, executable: Executable, inputs: Mapping[str, Array]) -> Outcome:
-        """Waits for the device once."""
+    def run(
+        self, executable: Executable, inputs: Mapping[str, Array], upcoming: Iterable[Array] = ()
+    ) -> Outcome:
+        """Waits for the device once. `upcoming` are the next run's inputs, to be uploaded meanwhile."""
         plan = executable.plan
         results = {tensor.buffer: self._new_result(tensor.nbytes) for tensor in plan.outputs.values()}
         arrays = results | {tensor.buffer: inputs[name] for name, tensor in plan.inputs.items()}
         # pyopencl waits when a transfer's event is dropped, so they are kept until the queue is empty.
-        transfers: list[cl.Event] = []
+        uploads: list[cl.Event] = []
+        downloads: list[cl.Event] = []
         memory = self._bind(executable, arrays)
         try:
             for tensor in plan.inputs.values():
                 if tensor.nbytes and not self._in_place:
-                    source = arrays[tensor.buffer]
-                    transfers.append(
-                        cl.enqueue_copy(self.queue, memory[tensor.buffer], source, is_blocking=False)
+                    uploads.append(
+                        self.prefetch.upload(self.queue, memory[tensor.buffer], arrays[tensor.buffer])
                     )
             events = self.launch(executable)
             for buffer, result in results.items():
                 # In place this copies nothing, but OpenCL promises the result only after it.
                 if buffer.nbytes:
                     origin = memory.get(buffer) or executable.constants[buffer].memory
-                    transfers.append(cl.enqueue_copy(self.queue, result, origin, is_blocking=False))
+                    downloads.append(cl.enqueue_copy(self.queue, result, origin, is_blocking=False))
+            if not self._in_place:
+                self.queue.flush()
+                self.prefetch.begin(upcoming, after=uploads)
         finally:
             self.queue.finish()
         outputs = {
@@ -144,7 +155,7 @@ class Runner:
         allowed = self.device.limits.request_memory_share * self.device.info.memory_bytes
         wanted = sizes if self._poison is not None or sum(grown) > allowed else grown
         kept = {slot: self._slots[slot] for slot, size in enumerate(wanted) if size == have[slot]}
-        self.release_scratch()
+        self._release_slots()
         context = self.device.context
         self._slots = [
             kept.get(slot) or cl.Buffer(context, _FLAGS.READ_WRITE, size) for slot, size in enumerate(wanted)
