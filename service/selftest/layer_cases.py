@@ -13,6 +13,7 @@ from .case import INPUT_SCALE, Case, Operands, in_layout, steps_of
 from .reference import Window
 
 _OUTPUT_SCALE, _OUTPUT_ZERO_POINT = 0.07, 11
+_PLANES = {"NHWC": (15, 9), "NCHW": (31, 19)}  # NCHW cases have few channels, and so room for more tiles.
 _3X3, _STRIDED, _POINTWISE = Window(), Window(stride=2), Window(size=1, padding=0)
 
 
@@ -44,7 +45,7 @@ def _depthwise(
 ) -> Case:
     name = _describe("depthwise", dtype, layout, window, f"{channels}>{channels * multiplier}", ending)
     draw, filters = Operands(name), channels * multiplier
-    image = draw.tensor((2, 15, 19 if layout == "NCHW" else 9, channels), dtype)
+    image = draw.tensor((2, *_PLANES[layout], channels), dtype)
     weights, bias = draw.filters((window.size, window.size, filters), filters, dtype)
     sums = reference.depthwise(steps_of(image), steps_of(weights), window) + bias
     config, expected = _finish(sums, weights, dtype, ending)
@@ -65,6 +66,22 @@ def _conv(
     config |= {"layout": layout, "weights_layout": "NHWC", "groups": groups, **_placement(window)}
     inputs = {"input": in_layout(image, layout), "weights": weights, "bias": bias}
     return Case(name, "conv2d", config, inputs, (in_layout(expected, layout),))
+
+
+def _large_ratios(op: str, rounding: str) -> Case:
+    """Ratios of scales on both sides of 1/2 and of 1, where requantising takes other paths."""
+    name = _describe(
+        op.removesuffix("2d").removesuffix("_conv"), "int8", "NHWC", _3X3, rounding, "large ratios"
+    )
+    draw, is_dense = Operands(name), op == "conv2d"
+    image = QTensor(draw.integers(-1, 5, (1, 9, 5, 16)).astype(np.int8), INPUT_SCALE, 2)
+    codes = draw.integers(-2, 2, (16, 3, 3, 16) if is_dense else (3, 3, 16)).astype(np.int8)
+    weights, bias = QTensor(codes, np.arange(1, 17) / 6), draw.integers(-9, 9, (16,))
+    convolve = reference.convolve if is_dense else reference.depthwise
+    sums = convolve(steps_of(image), steps_of(weights), _3X3) + bias
+    config, expected = _finish(sums, weights, "int8", rounding)
+    inputs: dict[str, Array | QTensor] = {"input": image, "weights": weights, "bias": bias}
+    return Case(name, op, config | {"layout": "NHWC", "padding": 1}, inputs, (expected,))
 
 
 def _dense() -> Case:
@@ -91,21 +108,27 @@ def _separable(dtype: str, window: Window, channels: int, filters: int) -> Case:
     return Case(name, "separable_conv2d", config, inputs, (expected.astype(dtype),))
 
 
+def _step(op: str, config: dict[str, Any], output: str, **inputs: str) -> dict[str, Any]:
+    return {"op": op, "config": config, "inputs": inputs, "outputs": {"output": output}}
+
+
 def _with_residual(layer: Case) -> Case:
-    """The layer and then an addition, which a pipeline may fuse with it."""
+    """The layer and then an addition, as the steps that a pipeline fuses into one kernel."""
     name, (result,) = f"{layer.name} + residual", layer.expected
     residual = Operands(name).floats(result.shape, result.dtype.name)
-    steps = [
-        {
-            "op": layer.op,
-            "config": layer.config,
-            "inputs": {key: key for key in layer.inputs},
-            "outputs": {"output": "layer"},
-        },
-        {"op": "add", "inputs": {"a": "layer", "b": "residual"}, "outputs": {"output": "sum"}},
-    ]
-    config, inputs = {"steps": steps, "outputs": ["sum"]}, layer.inputs | {"residual": residual}
-    return Case(name, "pipeline", config, inputs, (result + residual,))
+    if layer.op == "separable_conv2d":
+        layout = {"layout": layer.config["layout"]}
+        first, second = (
+            {key: f"{stage}_{key}" for key in ("weights", "bias")} for stage in ("depthwise", "pointwise")
+        )
+        steps = [
+            _step("depthwise_conv2d", layout | layer.config["depthwise"], "between", input="input", **first),
+            _step("conv2d", layout, "layer", input="between", **second),
+        ]
+    else:
+        steps = [_step(layer.op, layer.config, "layer", **{key: key for key in layer.inputs})]
+    config = {"steps": [*steps, _step("add", {}, "sum", a="layer", b="residual")], "outputs": ["sum"]}
+    return Case(name, "pipeline", config, layer.inputs | {"residual": residual}, (result + residual,))
 
 
 def _locally_connected(dtype: str, layout: str) -> Case:
@@ -124,7 +147,7 @@ def _pool(kind: str, dtype: str, layout: str, window: Window, channels: int, rou
     whole, is_float = not window.padding, dtype in FLOATS
     details = [channels] if is_float else [channels, rounding]
     name = _describe(f"{'global ' * whole}{kind} pool", dtype, layout, window, *details)
-    plane = (window.size, window.size) if whole else (15, 19 if layout == "NCHW" else 9)
+    plane = (window.size, window.size) if whole else _PLANES[layout]
     image = Operands(name).tensor((2, *plane, channels), dtype)
     config = {"layout": layout, "kind": kind, "size": window.size, **_placement(window)}
     if not isinstance(image, QTensor):
@@ -171,6 +194,8 @@ def layer_cases() -> Iterator[Case]:
     yield _conv("int8", "NHWC", _POINTWISE, 16, 80, "onnx")
     yield _conv("int8", "NHWC", _POINTWISE, 80, 16, "raw")
     yield _conv("uint8", "NHWC", _STRIDED, 5, 10, "acl")
+    yield _large_ratios("depthwise_conv2d", "acl")
+    yield _large_ratios("conv2d", "litert")
     yield _dense()
     yield _with_residual(_conv("float16", "NHWC", _POINTWISE, 48, 32, "identity"))
     yield _separable("float16", _STRIDED, 48, 80)

@@ -109,9 +109,11 @@ def test_small_rows_on_the_tuned_kernels(kernels, rng, shapes, table, layout):
 
 @pytest.mark.large
 @each_table
-def test_large_rows(kernels, rng, shapes, table):
+@pytest.mark.parametrize("kind", EVERY_KIND, ids=" ".join)
+def test_large_rows(kernels, rng, shapes, table, kind):
     """The rows take the types and layouts in turn."""
-    check_rows(kernels, rng, table, rows_of(shapes, table, "large"), [[kind] for kind in EVERY_KIND], [None])
+    rows = rows_of(shapes, table, "large")[EVERY_KIND.index(kind) :: len(EVERY_KIND)]
+    check_rows(kernels, rng, table, rows, [[kind]], [None])
 
 
 def test_windows_with_no_real_cell_are_refused(kernels, rng, shapes):

@@ -35,20 +35,31 @@ def reference_digest(cases):
     )
 
 
-def test_every_kernel_file_has_a_case(kernels):
+@pytest.fixture(scope="module")
+def launched(kernels):
+    """The programs of the self-test on a CPU and on a GPU with tensor cores."""
     roomy = replace(kernels.device.info, local_memory_bytes=2**15, max_group_size=256)
-    launched = {
-        launch.program.kernel
-        for device in (
-            replace(roomy, kind="cpu", tensor_cores=False),
-            replace(roomy, kind="gpu", tensor_cores=True),
-        )
+    return {
+        launch.program
+        for kind in ("cpu", "gpu")
         for case in CASES
-        for check in plan_checks(device, case, 1)
+        for check in plan_checks(replace(roomy, kind=kind, tensor_cores=kind == "gpu"), case, 1)
         for launch in check.plan.preparation + check.plan.launches
     }
-    sources = files("convpool_server.engine.cl").iterdir()
-    assert launched == {source.name.removesuffix(".cl") for source in sources if source.name.endswith(".cl")}
+
+
+def test_every_kernel_file_has_a_case(launched):
+    sources = [source.name for source in files("convpool_server.engine.cl").iterdir()]
+    assert {f"{program.kernel}.cl" for program in launched} == {
+        name for name in sources if name.endswith(".cl")
+    }
+
+
+def test_every_kernel_that_adds_a_residual_has_a_case_with_and_without(launched):
+    without, adding = (
+        {program.kernel for program in launched if ("RESIDUAL", flag) in program.constants} for flag in (0, 1)
+    )
+    assert adding == without != set()
 
 
 def test_all_takes_every_variant_that_the_planner_offers(kernels):

@@ -1,5 +1,6 @@
 """Running chosen kernel variants on a real device, without a server in between."""
 
+import os
 from dataclasses import replace
 
 from convpool import QTensor
@@ -19,6 +20,8 @@ WORK_SHAPES = {
     "wide cpu": {"kind": "cpu", "float_lanes": 16, "tensor_cores": False},
     "narrow cpu": {"kind": "cpu", "float_lanes": 4, "tensor_cores": False},
 }
+# A runtime that compiles slowly can be spared the work shapes that it never runs in service.
+CHECKED_SHAPES = os.environ.get("CONVPOOL_TEST_WORK_SHAPES", "cpu,gpu,small gpu").split(",")
 # A NaN as a float of either width, and so never a right answer for finite operands.
 POISON = 0xFF
 
@@ -87,7 +90,7 @@ class Kernels:
                         done.add(work)
                         yield f"{shape}: {variant}", self.run(op, config, inputs, shape, variant)
 
-    def check_each(self, call, shapes=("cpu", "gpu", "small gpu")):
+    def check_each(self, call, shapes=CHECKED_SHAPES):
         """Compares each result of `run_each` with the oracle's."""
         expected = call.expected()
         for label, result in self.run_each(*call, shapes):
