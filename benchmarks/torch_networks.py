@@ -1,6 +1,10 @@
-"""The networks of the benchmark and of the exporter tests, as plain PyTorch modules."""
+"""The networks of the benchmark and of the exporter tests, as plain PyTorch modules.
+
+To write one as ONNX: python -m benchmarks.torch_networks NAME PATH
+"""
 
 import os
+import sys
 import warnings
 from pathlib import Path
 
@@ -174,3 +178,7 @@ def export(name: str, path: Path, *, dynamo: bool = False) -> None:
             dynamo=dynamo,
             **options,
         )
+
+
+if __name__ == "__main__":
+    export(sys.argv[1], Path(sys.argv[2]))

@@ -1,12 +1,19 @@
 """Pipelines through a real server."""
 
 import asyncio
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import oracle
 from convpool import AsyncClient, PipelineBuilder
+from convpool._exchange import wire_inputs
+from convpool_server.engine.definition import Definition
+from convpool_server.engine.executable import BoundKernel, Executable
+from convpool_server.engine.memory_map import MemoryMap
+from convpool_server.engine.runner import Runner
 from oracle import assert_matches, glue
 from support.tensors import random_tensor
 
@@ -81,18 +88,38 @@ def test_views_of_one_tensor_come_back_as_separate_arrays(client):
     assert (flat.tolist(), square.tolist()) == ([2] * 16, [[0, 1], [2, 3]])
 
 
+def chain(kernels, length):
+    net = PipelineBuilder()
+    y = net.multiply(net.input("x", "float32", (1, 1024)), np.float32(1))
+    for _ in range(length):
+        y = net.add(net.multiply(y, np.float32(1)), np.float32(1))
+    config, inputs = net.definition(y)
+    definition = Definition.with_constants("pipeline", config, wire_inputs("pipeline", inputs))
+    return definition.fill(kernels.device.new_plan())
+
+
 def test_a_long_chain_takes_the_memory_of_a_short_one(kernels):
-    from convpool_server.engine.memory_map import MemoryMap
+    assert MemoryMap(chain(kernels, 50)).slot_sizes == MemoryMap(chain(kernels, 2)).slot_sizes == [4096] * 2
 
-    def slots(length):
-        net = PipelineBuilder()
-        y = x = net.input("x", "float32", (1, 1024))
-        for _ in range(length):
-            y = net.add(net.multiply(y, y), x)
-        plan = kernels.plan("pipeline", *net.definition(y), "gpu", lambda _, variants: next(variants))
-        return MemoryMap(plan).slot_sizes
 
-    assert slots(50) == slots(2) == [4096, 4096]
+def test_a_warm_run_sets_only_the_arguments_that_changed(kernels, monkeypatch):
+    executable, runner = Executable(kernels.device, chain(kernels, 20)), Runner(kernels.device)
+    runner.run(executable, {"x": np.zeros((1, 1024), np.float32)})
+    calls, set_buffer = [], BoundKernel.set_buffer
+    monkeypatch.setattr(BoundKernel, "set_buffer", lambda *call: calls.append(set_buffer(*call)))
+    [y] = runner.run(executable, {"x": np.ones((1, 1024), np.float32)}).outputs.values()
+    assert (y == 21).all()
+    # A CPU's first and last kernels work on the request's and the reply's own memory.
+    assert len(calls) == (2 if kernels.device.info.is_cpu else 0)
+
+
+def test_the_manuals_example_runs(server):
+    [code] = re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/pipelines.md").read_text(), re.S
+    )
+    names = {}
+    exec(code.replace("Client()", f"Client({server.url!r})"), names)
+    assert names["result"].shape == names["intermediate"].shape == (4, 32, 32, 8)
 
 
 def test_the_id_ignores_spelling_but_not_meaning(client):

@@ -45,7 +45,8 @@ def _hard_swish_steps(source: Codes, output: Codes) -> Array:
     """LiteRT keeps the value, and the gate that it is multiplied by, in 16 bits each."""
 
     def times(values: Array, multiplier: int) -> Array:
-        return (values * min((multiplier + 2**15) >> 16, _INT16.max) + 2**14) >> 15
+        narrowed = min((multiplier + 2**15) >> 16, _INT16.max)
+        return np.asarray((values * narrowed + 2**14) >> 15)
 
     def doubled(values: Array, count: int) -> Array:
         return np.asarray(np.clip(values << max(count, 0), _INT16.min, _INT16.max))
