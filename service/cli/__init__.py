@@ -3,8 +3,10 @@
 import typer
 
 from .devices import devices
+from .run import run
 from .selftest import selftest
 from .serve import serve
+from .tune import tune
 
 app = typer.Typer(
     help="Convolution and pooling over HTTP, on any OpenCL device.",
@@ -12,5 +14,5 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serve, devices, selftest):
+for command in (serve, devices, selftest, tune, run):
     app.command()(command)
