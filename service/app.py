@@ -15,6 +15,7 @@ from .engine.device import Device
 from .engine.device_info import DeviceInfo
 from .engine.discovery import select_devices
 from .engine.engine import Engine
+from .engine.tuning_cache import TuningCache
 from .preload import load_models
 from .settings import Settings
 
@@ -29,7 +30,8 @@ def choose_devices(settings: Settings) -> list[DeviceInfo]:
 
 def open_device(settings: Settings, info: DeviceInfo | None = None) -> Device:
     """By default, the first that the settings choose."""
-    return Device(info or choose_devices(settings)[0], settings, settings.cache_dir)
+    info = info or choose_devices(settings)[0]
+    return Device(info, settings, settings.cache_dir, TuningCache(settings.cache_dir, info).choose)
 
 
 @asynccontextmanager

@@ -8,6 +8,8 @@ from typing import Annotated, Any, NoReturn
 import typer
 from pydantic import ValidationError
 
+from convpool import StatusError
+
 from ..engine.discovery import NoDeviceError
 from ..settings import Settings
 
@@ -54,7 +56,7 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
                 fail("\n".join(_explain(problem, flags) for problem in error.errors()))
             try:
                 command(settings, **arguments)
-            except NoDeviceError as error:
+            except (NoDeviceError, StatusError) as error:
                 fail(str(error))
 
         own = list(inspect.signature(command).parameters.values())[1:]

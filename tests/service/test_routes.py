@@ -131,7 +131,7 @@ def test_an_unreadable_body_gets_400(http, kind, content, words):
         ([], None),
         ({"config": CONFIG}, "inputs"),
         (pooling() | {"input": {}}, "input"),
-        (pooling() | {"\ud800": 1}, "\\ud800"),
+        (pooling() | {"config": CONFIG | {"\ud800": 1}}, "config.\\ud800"),
         (pooling() | {"config": CONFIG | {"strides": 1}}, "config.strides"),
         (pooling() | {"config": CONFIG | {"stride": 0}}, "config.stride"),
         (pooling() | {"inputs": {}}, "inputs.input"),
