@@ -12,7 +12,7 @@ import pytest
 from support.markdown import ROOT, Block, blocks
 
 ADDRESS = "127.0.0.1:8000"
-TOPICS = ["sdk", "inference-protocol", "quantisation"]
+TOPICS = ["sdk", "http-api", "inference-protocol", "quantisation"]
 OPERATORS = [
     *("depthwise_conv2d", "conv2d", "separable_conv2d", "pool2d", "locally_connected"),
     *("weights_reshape", "depthwise_weights_reshape"),
