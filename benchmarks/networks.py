@@ -36,7 +36,7 @@ PEER_MODULES = {
     "LiteRT": "litert_network",
 }
 # Of the norm of the scores. Every layer rounds, and XNNPACK requantises in floats.
-TOLERANCES = {"float32": 1e-4, "float16": 5e-2, "int8": 5e-2}
+TOLERANCES = {"float32": 1e-4, "float16": 2e-2, "int8": 5e-2}
 
 
 class Case(NamedTuple):

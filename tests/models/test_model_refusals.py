@@ -51,6 +51,12 @@ def test_every_unsupported_tflite_operator_is_listed(refusal, tmp_path):
     assert status.message.endswith("FLOOR; SIN; the custom operator 'Detect'")
 
 
+def test_codes_are_not_given_another_scale_in_silence(refusal, tmp_path):
+    g = tflite_graphs.Graph()
+    y = g.add("TRANSPOSE", [g.input("int8", (1, 2, 3), 0.1), [0, 2, 1]], g.tensor("int8", (), 0.2))
+    assert "TRANSPOSE that gives its input's codes" in refusal(g.save(tmp_path / "model.tflite", y)).message
+
+
 MISUSES = {
     "Reshape that moves, splits or merges a free batch": lambda g: g.Reshape(g.x, [-1, 36]),
     "Reshape that fixes a free batch": lambda g: g.Reshape(g.x, [1, 288]),

@@ -76,8 +76,11 @@ def _options(operator: Any) -> Any:
 def _translate(rule: Rule, operator: Any, result: Port, operands: Operands) -> Sequence[Operand]:
     translated = rule(Call(operands, _options(operator), result))
     if isinstance(translated, Value):
-        dtype = translated.node.dtype
-        supported(dtype == result.dtype, f"from {dtype} to {result.dtype}")
+        node = translated.node
+        supported(node.dtype == result.dtype, f"from {node.dtype} to {result.dtype}")
+        # LiteRT would copy the codes and let the next operator read them with the new scale.
+        agrees = result.scale is None or (node.scale, node.zero_point) == (result.scale, result.zero_point)
+        supported(agrees, "that gives its input's codes another scale")
     return [translated]
 
 
