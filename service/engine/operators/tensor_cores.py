@@ -29,8 +29,11 @@ def suits_tensor_cores(device: DeviceInfo, layer: Layer) -> bool:
 def mma_variants(layer: Layer) -> Iterator[Variant]:
     """A tile is what one warp makes, in blocks of 16 pixels by 32 filters."""
     blocks = ceil_div(layer.filters.count, BLOCK_FILTERS)
-    # A deep product is bound by loading operands, which a large tile shares. A shallow one needs many warps.
-    is_large = blocks % 2 == 0 and blocks >= 8 and layer.filters.depth >= 256
+    # A large product is bound by loading operands, which a large tile shares. Others need many warps.
+    area = layer.window.rows.outputs * layer.window.columns.outputs
+    is_large = (
+        blocks % 2 == 0 and area * blocks >= 1536 and min(layer.filters.count, layer.filters.depth) >= 256
+    )
     default = Variant("mma", LANES, 4, 2, 128) if is_large else Variant("mma", LANES, 2, 1, 128)
     yield default
     for rows, columns, group in itertools.product((1, 2, 4), (1, 2, 3), (128, 64)):

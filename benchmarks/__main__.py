@@ -1,0 +1,43 @@
+"""Every speed measurement for one machine: python -m benchmarks."""
+
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from convpool_server.app import open_device
+from convpool_server.settings import Settings
+
+from . import layers, networks, report, scaling, wire
+
+
+def main(
+    folder: Annotated[Path, typer.Option(help="Where gpu.md and gpu.png, or cpu.md and cpu.png, go.")] = Path(
+        "docs/results"
+    ),
+    rounds: int = 7,
+) -> None:
+    """Takes about five minutes. CONVPOOL_DEVICE chooses the device."""
+    device = open_device(Settings())
+    folder.mkdir(parents=True, exist_ok=True)
+    page, picture = (folder / f"{device.info.kind}.{suffix}" for suffix in ("md", "png"))
+    typer.echo(f"Measuring {device.info}, into {page}")
+    with page.open("w", encoding="utf-8", buffering=1) as file, redirect_stdout(file):
+        print("## Layers\n")
+        tables = layers.run(device, rounds=rounds)
+        print("## Networks\n")
+        nets = networks.run(device, rounds=rounds)
+        print("## Requests\n")
+        service = report.service_scores(wire.run(rounds), scaling.run())
+
+    scores = [*(report.cpu_scores if device.info.is_cpu else report.gpu_scores)(tables, nets), *service]
+    report.plot(scores, str(device.info), picture)
+    head = f"# Results: {device.info.name}\n\nWritten by `python -m benchmarks`; see the [method](../performance.md#method)."
+    summary = f"{head}\n\n{report.table(scores)}\n\n![Each measure against its target]({picture.name})\n\n"
+    page.write_text(summary + page.read_text(encoding="utf-8").rstrip() + "\n", encoding="utf-8")
+    typer.echo(report.table(scores))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,99 @@
+"""Holding the measurements against the project's targets, as a table and a plot."""
+
+import statistics
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from . import layers, networks
+
+Tables = dict[str, list[layers.Row]]
+
+
+class Score(NamedTuple):
+    what: str
+    reached: float
+    target: float
+    form: str = "{:.2f}×"
+    is_ceiling: bool = False
+
+    @property
+    def margin(self) -> float:
+        """1 or more where the target is met."""
+        return self.target / self.reached if self.is_ceiling else self.reached / self.target
+
+
+def _mean_ratio(rows: Iterable[layers.Row], peer: str | None = "PyTorch") -> float:
+    return statistics.geometric_mean(row.ratio(peer) for row in rows)
+
+
+def _network(rows: list[networks.Row], dtype: str, batch: int, peer: str) -> float:
+    return next(row for row in rows if row.case == ("MobileNetV2", dtype, batch)).ratio(peer)
+
+
+def gpu_scores(tables: Tables, nets: list[networks.Row]) -> Iterator[Score]:
+    for dtype, depthwise, separable in (("float32", 1.55, 1.2), ("float16", 1.35, 1.5)):
+        rows = tables[f"depthwise {dtype}"]
+        yield Score(f"depthwise {dtype}, of bare cuDNN", _mean_ratio(rows), depthwise)
+        yield Score(f"depthwise {dtype}, worst case", min(row.ratio() for row in rows), 0.9)
+        yield Score(
+            f"depthwise {dtype} NCHW, of PyTorch's", _mean_ratio(tables[f"depthwise {dtype} NCHW"]), 2
+        )
+        maxima = [row for row in tables[f"pooling {dtype}"] if row.layer.family == "max"]
+        yield Score(f"max pooling {dtype}, of PyTorch", _mean_ratio(maxima), 1.8)
+        yield Score(
+            f"separable {dtype}, of the cuDNN pair", _mean_ratio(tables[f"separable {dtype}"]), separable
+        )
+    for dtype in ("float32", "float16", "int8"):
+        small = [row for row in tables[f"depthwise {dtype}"] if row.layer.size == 3]
+        for name, rows in (("3×3 depthwise", small), ("pooling", tables[f"pooling {dtype}"])):
+            share = statistics.geometric_mean(row.of_copy for row in rows)
+            yield Score(f"{name} {dtype}, of copy bandwidth", share, 0.85, "{:.0%}")
+    yield Score(
+        "MobileNetV2 float16 batch 64, of a CUDA graph",
+        _network(nets, "float16", 64, "PyTorch in a CUDA graph"),
+        1.5,
+    )
+    yield Score("MobileNetV2 float16 batch 1, of eager PyTorch", _network(nets, "float16", 1, "PyTorch"), 3)
+
+
+def cpu_scores(tables: Tables, nets: list[networks.Row]) -> Iterator[Score]:
+    for family in ("depthwise", "pooling"):
+        rows = tables[f"{family} float32"]
+        yield Score(f"{family}, of PyTorch", _mean_ratio(rows), 1.3)
+        yield Score(f"{family}, of the fastest peer", _mean_ratio(rows, None), 1)
+    ratios = [_network(nets, "float32", batch, "ONNX Runtime") for batch in (1, 8)]
+    yield Score("MobileNetV2 float32, of ONNX Runtime", statistics.geometric_mean(ratios), 1)
+
+
+def service_scores(wire: dict[str, float], growth: float) -> Iterator[Score]:
+    for size in ("1.6 MB", "32 MB"):
+        yield Score(f"round trip {size}, of a plain server", wire[size], 2)
+    yield Score("1 KB requests, of an echo's rate", wire["rate"], 0.7, "{:.0%}")
+    yield Score("worst cost of ten times the input", growth, 11, "{:.1f}×", is_ceiling=True)
+
+
+def table(scores: list[Score]) -> str:
+    lines = ["| Measure | Reached | Target | Met |", "| --- | ---: | ---: | --- |"]
+    for score in scores:
+        reached, target = map(score.form.format, (score.reached, score.target))
+        met = "yes" if score.margin >= 1 else "**no**"
+        lines.append(f"| {score.what} | {reached} | {'at most ' * score.is_ceiling}{target} | {met} |")
+    return "\n".join(lines)
+
+
+def plot(scores: list[Score], title: str, path: Path) -> None:
+    figure = Figure((9, 1.2 + 0.28 * len(scores)), layout="constrained")
+    axes = figure.subplots()
+    colours = ["#3b7dd8" if score.margin >= 1 else "#e08a2e" for score in scores]
+    bars = axes.barh([score.what for score in scores], [score.margin for score in scores], color=colours)
+    axes.bar_label(
+        bars, [score.form.format(score.reached) for score in scores], label_type="center", color="white"
+    )
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set(xlabel="share of the target (1 meets it)", ylim=(len(scores) - 0.4, -0.6))
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.suptitle(title)
+    figure.savefig(path, dpi=100)
