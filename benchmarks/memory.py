@@ -15,7 +15,7 @@ ROW = (500, 32)
 IDENTITY = np.pad(np.ones((1, 1, 32), np.float32), ((1, 1), (1, 1), (0, 0)))
 
 
-def _megabytes(pid: int, entry: str) -> float:
+def megabytes_of(pid: int, entry: str) -> float:
     found = re.search(rf"{entry}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
     assert found
     return int(found[1]) * 1024 / 1e6
@@ -27,11 +27,11 @@ def _measure(megabytes: int, requests: int) -> float:
     with Server() as server, Client(server.url) as client:
         # The kernel is compiled first, by a small image, so that the compiler's memory is part of idle.
         client.depthwise_conv2d(image[:, :8], IDENTITY, layout="NHWC", padding="same")
-        idle = _megabytes(server.process.pid, "VmRSS")
+        idle = megabytes_of(server.process.pid, "VmRSS")
         for _ in range(requests):
             result = client.depthwise_conv2d(image, IDENTITY, layout="NHWC", padding="same")
             np.testing.assert_array_equal(result, image)
-        above = _megabytes(server.process.pid, "VmHWM") - idle
+        above = megabytes_of(server.process.pid, "VmHWM") - idle
     ratio = above / (2 * image.nbytes / 1e6)
     print(
         f"{megabytes} MB in and out: idle {idle:.0f} MB, peak {above:.0f} MB more, {ratio:.2f}× the tensors"

@@ -28,7 +28,7 @@ def _costs(layer: Layer, runs: int) -> dict[str, float]:
             round_trips.append(time.perf_counter() - started)
             kernels.append(function.info["kernel_us"])
         host = megabytes_of(server.process.pid, "VmHWM") - idle
-        scratch = scrape(server.url)["convpool_device_bytes", "scratch"] / 1e6
+        scratch = scrape(server.url)["device_bytes", "scratch"] / 1e6
     return {
         "round trip": statistics.median(round_trips[3:]),
         "device time": statistics.median(kernels[3:]),

@@ -62,6 +62,11 @@ class Metrics(Collector):
             ("pool_hits", "Functions found in the pool.", engine.hits),
             ("pool_misses", "Functions not found in the pool.", engine.misses),
             ("pool_evictions", "Functions evicted to make room.", engine.pool.evictions),
+            (
+                "batched_requests",
+                "Requests that ran in one batch with others.",
+                engine.workers.joined_requests,
+            ),
             ("compiles", "Programs compiled from source.", compiles),
         ):
             yield CounterMetricFamily(f"convpool_{name}", meaning, value)

@@ -8,7 +8,7 @@ from convpool import Code
 from convpool._codec import DTYPES, MAX_AXIS, MAX_RANK
 
 from ..engine.device_info import DeviceInfo
-from ..engine.worker import LaunchTime
+from ..engine.job import LaunchTime
 
 
 class _Documented(BaseModel):

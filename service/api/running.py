@@ -8,9 +8,9 @@ from fastapi import Request, Response
 
 from convpool._codec import WireTensor, encode_tensor
 
+from ..engine.job import Result
 from ..engine.pool import Function
 from ..engine.tensor import TensorInfo
-from ..engine.worker import Result
 from .calls import call_of, engine_of
 from .replies import JSON, reply, reply_type
 

@@ -18,9 +18,9 @@ from convpool._tensor import Array
 from ..app import open_device
 from ..engine.definition import Definition
 from ..engine.engine import Engine
+from ..engine.job import LaunchTime, Result
 from ..engine.refusals import invalid
 from ..engine.tensor import TensorInfo
-from ..engine.worker import LaunchTime, Result
 from ..preload import define_model
 from ..settings import Settings
 from .options import fail, with_settings

@@ -9,6 +9,7 @@ from convpool._codec import DTYPES
 from convpool._tensor import Array
 
 from .host_memory import HostMemory
+from .job import Job
 from .plan import Plan
 
 _SIZES = (2, 4, 8, 16, 32, 64)
@@ -30,6 +31,23 @@ def joined_sizes(plan: Plan) -> list[int]:
     return [
         size for size in _SIZES if size * item_bytes <= (_CPU_BYTES if plan.device.is_cpu else _GPU_BYTES)
     ]
+
+
+def companions(waiting: Sequence[Job], now: float) -> list[Job]:
+    """The first job, and as many more of its function as fill a batch size that is ready. None is padded."""
+    first = waiting[0]
+    if first.profile or not first.joined:
+        return [first]
+    fitting, gathered, items = [first], [], 0
+    for job in waiting:
+        if job.joined is first.joined and not job.profile and now <= job.caller.deadline:
+            gathered.append(job)
+            items += job.batch
+            if items > _SIZES[-1]:
+                break
+            if items in first.joined:
+                fitting = gathered.copy()
+    return fitting
 
 
 def join(requests: Sequence[Mapping[str, Array]], host: HostMemory) -> dict[str, Array]:

@@ -8,19 +8,21 @@ from typing import Any, ParamSpec, TypeVar
 
 from convpool._codec import WireTensor
 
+from .batching import joined_sizes
 from .caller import Caller
 from .definition import Definition, RecentCalls
 from .device import Device
 from .executable import Executable
 from .faults import DRIVER_ERRORS, Fault, Probe, diagnose
 from .host_memory import HostMemory
+from .job import Job, Result
 from .limits import Limits
 from .plan import Plan
 from .pool import Executables, Function, FunctionPool
 from .programs import Program
 from .refusals import not_found, show, unavailable
 from .runner import Runner
-from .worker import Result, Workers
+from .worker import Workers
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -115,7 +117,11 @@ class Engine:
         try:
             executables = function.base if batch == 1 else await self._for_batch(function, batch)
             caller.expect(executables[0].plan.outputs)
-            return await self._surviving(self.workers.run, executables, arrays, profile, caller)
+            if function.users > 1 and function.joining is None:
+                function.joining = _shared(self._prepare_joined(function))
+            return await self._surviving(
+                lambda: self.workers.run(Job(executables, arrays, batch, function.joined, profile, caller))
+            )
         finally:
             function.users -= 1
 
@@ -169,6 +175,11 @@ class Engine:
         if len(batches) > _BATCH_SIZES_KEPT:
             batches.popitem(last=False)
         return await asyncio.shield(preparing)
+
+    async def _prepare_joined(self, function: Function) -> None:
+        """No request waits for this. It ends at the first size that is past a limit."""
+        for size in joined_sizes(function.base[0].plan):
+            function.joined[size] = await self._prepare(function.definition, size)
 
     async def _prepare(self, definition: Definition, batch: int) -> Executables:
         self.check_ready()

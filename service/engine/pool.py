@@ -21,6 +21,9 @@ class Function:
     holdings: Mapping[tuple[int, bytes], int]  # The size of each constant, by device and digest.
     base: Executables  # For a batch of 1, or the only shape. It keeps the constants on the devices.
     batches: OrderedDict[int, asyncio.Future[Executables]] = field(default_factory=OrderedDict)
+    # For running waiting requests as one, by their total batch. Filled once two requests overlap.
+    joined: dict[int, Executables] = field(default_factory=dict)
+    joining: asyncio.Future[None] | None = None
     users: int = 0
     pinned: bool = False
 

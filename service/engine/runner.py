@@ -52,7 +52,7 @@ class Runner:
         self.queue = queue or cl.CommandQueue(
             device.context, properties=cl.command_queue_properties.PROFILING_ENABLE
         )
-        self._host = host or HostMemory()
+        self.host = host or HostMemory()
         self._poison = poison
         self.prefetch = Prefetch(device.context)
         self._in_place = device.info.is_cpu  # A CPU's kernels work on the request's and reply's own memory.
@@ -110,7 +110,7 @@ class Runner:
         return [kernel.enqueue(self.queue) for kernel in executable.kernels]
 
     def _new_result(self, size: int) -> Array:
-        result = self._host.allocate(size)
+        result = self.host.allocate(size)
         if self._poison is not None:
             result.fill(self._poison)
         return result
@@ -141,7 +141,7 @@ class Runner:
 
     def _wrap(self, array: Array) -> cl.Buffer:
         if address_of(array) % ALIGNMENT or not array.flags.writeable:
-            aligned = self._host.allocate(array.nbytes)
+            aligned = self.host.allocate(array.nbytes)
             aligned[:] = array.reshape(-1).view(np.uint8)
             array = aligned
         return cl.Buffer(self.device.context, _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR, hostbuf=array)

@@ -5,56 +5,14 @@ import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 
 from convpool._tensor import Array
 
-from .caller import Caller
-from .pool import Executables
+from . import batching
+from .job import Job, LaunchTime, Result, finish
 from .refusals import too_late, unavailable
 from .runner import Runner, elapsed_us
-
-
-@dataclass(frozen=True)
-class LaunchTime:
-    step: str
-    kernel: str
-    kernel_us: float
-
-
-@dataclass(frozen=True)
-class Result:
-    outputs: Mapping[str, Array]
-    device: str
-    kernels: list[str]
-    kernel_us: float
-    queue_seconds: float
-    run_seconds: float
-    profile: list[LaunchTime] | None
-
-
-@dataclass(eq=False)
-class Job:
-    executables: Executables
-    inputs: Mapping[str, Array]
-    profile: bool
-    caller: Caller
-    future: asyncio.Future[Result]
-    queued_at: float = field(default_factory=time.perf_counter)
-
-    def finish(self, outcome: Result | Exception) -> None:
-        """For the worker's thread."""
-        with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody waits.
-            self.future.get_loop().call_soon_threadsafe(self._settle, outcome)
-
-    def _settle(self, outcome: Result | Exception) -> None:
-        if self.future.cancelled():
-            return
-        if isinstance(outcome, Exception):
-            self.future.set_exception(outcome)
-        else:
-            self.future.set_result(outcome)
 
 
 class Workers:
@@ -64,6 +22,7 @@ class Workers:
         self._jobs: deque[Job] = deque()
         self._changed = threading.Condition()
         self._closing = False
+        self.joined_requests = 0
         self._in_use = [threading.Lock() for _ in runners]
         self._threads = [
             threading.Thread(target=self._serve, args=(index,), name=f"convpool-worker-{index}", daemon=True)
@@ -82,11 +41,8 @@ class Workers:
         if len(self._jobs) >= self._max_queue:
             raise unavailable(f"the queue is full, at its limit of {self._max_queue} (max_queue)")
 
-    async def run(
-        self, executables: Executables, inputs: Mapping[str, Array], profile: bool, caller: Caller
-    ) -> Result:
+    async def run(self, job: Job) -> Result:
         """Cancelling this takes a job that has not begun out of the queue."""
-        job = Job(executables, inputs, profile, caller, asyncio.get_running_loop().create_future())
         with self._changed:
             self.check_room()
             self._jobs.append(job)
@@ -122,33 +78,44 @@ class Workers:
             self._changed.wait_for(lambda: self._jobs or self._closing)
             if not self._jobs:
                 return False
-            job = self._jobs.popleft()
-        if time.monotonic() > job.caller.deadline:
-            job.finish(too_late())
-            return True
-        job.caller.begun = True
+            now = time.monotonic()
+            if now > self._jobs[0].caller.deadline:
+                finish([self._jobs.popleft()], [too_late()])
+                return True
+            jobs = batching.companions(self._jobs, now)
+            for job in jobs:
+                self._jobs.remove(job)
+                job.caller.begun = True
+            self.joined_requests += len(jobs) if len(jobs) > 1 else 0
+            # Among several workers there is no telling whose the next job will be.
+            upcoming = self._jobs[0].inputs.values() if self._jobs and len(self.runners) == 1 else ()
         try:
             with self._in_use[index]:
-                job.finish(self._run(index, job))
+                finish(jobs, self._run(index, jobs, upcoming))
         except Exception as error:
-            job.finish(error)
+            finish(jobs, [error] * len(jobs))
         return True
 
-    def _run(self, index: int, job: Job) -> Result:
-        runner, executable, started = self.runners[index], job.executables[index], time.perf_counter()
-        outcome = runner.run(executable, job.inputs)
+    def _run(self, index: int, jobs: list[Job], upcoming: Iterable[Array]) -> list[Result]:
+        runner, first, started = self.runners[index], jobs[0], time.perf_counter()
+        if len(jobs) == 1:
+            executable = first.executables[index]
+            outcome = runner.run(executable, first.inputs, upcoming)
+            outputs = [outcome.outputs]
+        else:
+            batches = [job.batch for job in jobs]
+            executable = first.joined[sum(batches)][index]
+            outcome = runner.run(executable, batching.join([job.inputs for job in jobs], runner.host))
+            outputs = batching.split(outcome.outputs, batches)
         profile = None
-        if job.profile:
+        if first.profile:
             launches = zip(executable.plan.launches, outcome.events, strict=True)
             profile = [
                 LaunchTime(launch.step, launch.name, elapsed_us(event, event)) for launch, event in launches
             ]
-        return Result(
-            outputs=outcome.outputs,
-            device=runner.device.info.name,
-            kernels=executable.kernel_names,
-            kernel_us=outcome.kernel_us,
-            queue_seconds=started - job.queued_at,
-            run_seconds=time.perf_counter() - started,
-            profile=profile,
-        )
+        shared = (runner.device.info.name, executable.kernel_names, outcome.kernel_us)
+        seconds = time.perf_counter() - started
+        return [
+            Result(own, *shared, started - job.queued_at, seconds, profile)
+            for job, own in zip(jobs, outputs, strict=True)
+        ]

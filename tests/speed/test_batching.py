@@ -1,0 +1,106 @@
+"""Requests that wait together: joined into one run, or uploaded ahead."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import oracle
+from convpool import StatusError, TensorSpec
+from convpool._exchange import wire_inputs
+from convpool_server.app import open_device
+from convpool_server.engine.definition import Definition
+from convpool_server.engine.executable import Executable
+from convpool_server.engine.runner import Runner
+from convpool_server.settings import Settings
+from support.inside import InsideServer, wait_until
+from support.kernels import POISON
+
+CONFIG = {"layout": "NHWC", "padding": 1}
+ITEM, WEIGHTS = (6, 6, 8), (3, 3, 8)
+FREE = TensorSpec("float32", (None, *ITEM))
+
+
+@pytest.fixture(scope="module")
+def inside():
+    with closing(InsideServer()) as running:
+        yield running
+
+
+def run_together(server, calls):
+    """Queues all but the first behind it, in order. Returns their futures, and how many runs they took."""
+    with ThreadPoolExecutor(len(calls)) as threads, server.held_worker() as worker:
+        futures = []
+        for call in calls:
+            futures.append(threads.submit(call))
+            wait_until(lambda: worker.calls + server.engine.workers.depth == len(futures))
+        wait_until(
+            lambda: all(function.joining.done() for function in server.engine.pool if function.joining)
+        )
+        worker.open()
+        for future in futures:
+            future.exception()
+        return futures, worker.calls
+
+
+def test_waiting_requests_run_as_one_with_unchanged_results(inside, rng):
+    filters = [rng.standard_normal(WEIGHTS, np.float32) for _ in range(2)]
+    ours, other = (
+        inside.client.function("depthwise_conv2d", CONFIG, {"input": FREE, "weights": w}) for w in filters
+    )
+    requests = [(ours, 1), (ours, 3), (other, 1), (ours, 0), (ours, 1), (ours, 4), (ours, 1)]
+    images = [rng.standard_normal((batch, *ITEM), np.float32) for _, batch in requests]
+    calls = [lambda f=function, x=x: f(x) for (function, _), x in zip(requests, images, strict=True)]
+    alone, before = [call() for call in calls], inside.metric("batched_requests_total")
+
+    futures, runs = run_together(inside, calls)
+    assert runs == 4  # The first; then 3 + 0 + 1 + 4; the other function's; and the last.
+    assert inside.metric("batched_requests_total") - before == 4
+    for future, expected in zip(futures, alone, strict=True):
+        np.testing.assert_array_equal(future.result(), expected, strict=True)
+    oracle.assert_matches(alone[1], oracle.depthwise_conv2d(images[1], filters[0], **CONFIG))
+
+
+def test_requests_with_their_own_weights_are_not_joined(inside, rng):
+    described = {"input": FREE, "weights": TensorSpec("float32", WEIGHTS)}
+    function = inside.client.function("depthwise_conv2d", CONFIG, described)
+    operands = [[rng.standard_normal(shape, np.float32) for shape in ((1, *ITEM), WEIGHTS)] for _ in range(3)]
+    futures, runs = run_together(inside, [lambda pair=pair: function(*pair) for pair in operands])
+    assert runs == 3
+    for future, pair in zip(futures, operands, strict=True):
+        oracle.assert_matches(future.result(), oracle.depthwise_conv2d(*pair, **CONFIG))
+
+
+def test_a_step_that_would_mix_items_cannot_have_a_free_batch(inside):
+    with pytest.raises(StatusError):
+        inside.client.function("softmax", {"axis": 0}, {"input": TensorSpec("float32", (None, 4))})
+
+
+def test_a_batch_stays_within_the_limit_on_one_run(rng):
+    per_item = np.prod(ITEM) * 9
+    with closing(InsideServer(max_operations=int(2 * per_item))) as server:
+        function = server.client.function(
+            "depthwise_conv2d", CONFIG, {"input": FREE, "weights": np.ones(WEIGHTS)}
+        )
+        futures, runs = run_together(server, [lambda: function(np.ones((1, *ITEM)))] * 5)
+        assert [future.result()[0, 1, 1, 0] for future in futures] == [9] * 5
+    assert runs == 3
+
+
+@pytest.mark.kernels
+def test_inputs_uploaded_ahead_reach_their_own_run(rng):
+    config = {"layout": "NHWC", "kind": "max", "size": 2}
+    images = [rng.standard_normal((batch, 128, 128, 8), np.float32) for batch in (1, 1, 2, 1, 1)]
+    with closing(open_device(Settings())) as device:
+        device.info = replace(device.info, kind="gpu")  # So that a CPU too has memory of its own.
+        runner = Runner(device, poison=POISON)
+        # The fourth image is announced and never run, as when its caller has gone.
+        for x, upcoming in zip([*images[:3], images[4]], [*images[1:4], images[0]], strict=True):
+            definition = Definition.of_call("pool2d", config, wire_inputs("pool2d", {"input": x}))
+            outcome = runner.run(
+                Executable(device, definition.fill(device.new_plan())), {"input": x}, [upcoming]
+            )
+            oracle.assert_matches(outcome.outputs["output"], oracle.pool2d(x, **config), exact=True)
+    assert runner.prefetch.hits == 2
