@@ -2,15 +2,18 @@
 
 import asyncio
 import functools
+import socket
 from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from .api.bodies import PROGRESS_BYTES
 from .settings import Settings
 
 _MAX_HEAD_BYTES = 2**19  # More than one read can bring, so the end of a body never counts as a long head.
+_ACCEPTS_PER_TURN = 16
 
 
 class _Connection(HttpToolsProtocol):
@@ -19,7 +22,7 @@ class _Connection(HttpToolsProtocol):
     def __init__(self, *args: Any, stall_seconds: float, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._stall_seconds = stall_seconds
-        self._head_bytes = 0
+        self._head_bytes = self._progress_due = 0
         self._reading: asyncio.TimerHandle | None = None
         self._writing: asyncio.TimerHandle | None = None
 
@@ -29,17 +32,25 @@ class _Connection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
-        if self._reading:
-            self._reading.cancel()
         if self.cycle and not self.cycle.response_complete:
-            self._reading, self._head_bytes = None, 0
+            self._stop_timing_reads()
+            self._head_bytes = self._progress_due = 0
             return
-        # This is part of a head, or the rest of a body that has been refused.
-        self._reading = self.loop.call_later(self._stall_seconds, self.transport.close)
+        # This is part of a head, or the rest of a body that has been refused. A trickle wins no more time.
+        self._progress_due -= len(data)
+        if self._progress_due <= 0:
+            self._stop_timing_reads()
+            self._reading = self.loop.call_later(self._stall_seconds, self.transport.close)
+            self._progress_due = PROGRESS_BYTES
         if not self.cycle or self.cycle.scope is not self.scope:
             self._head_bytes += len(data)
             if self._head_bytes > _MAX_HEAD_BYTES:
                 self.send_400_response("The request's headers are too long.")
+
+    def _stop_timing_reads(self) -> None:
+        if self._reading:
+            self._reading.cancel()
+            self._reading = None
 
     def pause_writing(self) -> None:
         super().pause_writing()
@@ -79,7 +90,24 @@ class HttpServer(uvicorn.Server):
         )
         super().__init__(config)
         self._state = app.state
+        self._connection = connection
         self.lost_device = False
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvloop accepts one connection for each listener in a turn of the loop, so this adds listeners.
+
+        Turns are long under overload. With one listener, new callers and health checks would wait in the
+        kernel's backlog for seconds while those already connected were answered.
+        """
+        await super().startup(sockets)
+        loop = asyncio.get_running_loop()
+        if isinstance(loop, asyncio.BaseEventLoop):  # The standard loop takes all that wait.
+            return
+        connect = functools.partial(self._connection, self.config, self.server_state, self.lifespan.state)
+        for listener in [listener for server in self.servers for listener in server.sockets]:
+            for _ in range(_ACCEPTS_PER_TURN - 1):
+                twin = socket.fromfd(listener.fileno(), listener.family, listener.type)
+                self.servers.append(await loop.create_server(connect, sock=twin, backlog=self.config.backlog))
 
     async def on_tick(self, counter: int) -> bool:
         self.lost_device = self._state.engine.failure is not None

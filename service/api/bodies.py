@@ -20,7 +20,7 @@ from ..settings import Settings
 from .calls import BYTES_PER_VALUE, Call, CallerGoneError, call_of, engine_of
 from .replies import JSON, MSGPACK, BadRequestError, media_type
 
-_PROGRESS_BYTES = 1 << 16  # An upload that brings less than this in stall_seconds has stalled.
+PROGRESS_BYTES = 1 << 16  # An upload that brings less than this in stall_seconds has stalled.
 _VALUES_ON_THE_LOOP = 1 << 12  # More are looked through on another thread.
 _CONTAINERS = frozenset({dict, list})
 
@@ -93,7 +93,7 @@ async def body_chunks(request: Request) -> AsyncIterator[bytes]:
     while not call.has_body:
         if received >= progress_at:
             call.stalls_at = time.monotonic() + call.calls.settings.stall_seconds
-            progress_at = received + _PROGRESS_BYTES
+            progress_at = received + PROGRESS_BYTES
         message = await call.receive()
         if message["type"] == "http.disconnect":
             raise CallerGoneError
@@ -107,7 +107,8 @@ async def body_chunks(request: Request) -> AsyncIterator[bytes]:
 
 def declared_size(request: Request) -> int | None:
     text = call_of(request).headers.get(b"content-length", b"")
-    return int(text) if text.isdigit() else None
+    # HTTP allows any number of leading zeros, and `int` does not.
+    return int(text.lstrip(b"0") or b"0") if text.isdigit() else None
 
 
 async def _read_msgpack(request: Request) -> Any:

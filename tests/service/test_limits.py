@@ -175,3 +175,9 @@ def test_a_request_head_has_a_size_limit(start):
     connection = server.connect()
     connection.sendall(b"GET /healthz HTTP/1.1\r\nX-Filler: ".ljust(2**19 + 1, b"x"))
     assert connection.recv(12) == b"HTTP/1.1 400"
+
+
+def test_a_declared_size_may_have_leading_zeros(start):
+    length = f"Content-Length: {'0' * 5000}101"
+    connection = begin_post(start(max_body_bytes=100).connect(), b"", headers=[length])
+    assert read_reply(connection)[0] == 413

@@ -1,5 +1,6 @@
 """How waiting ends: deadlines, callers that go, and connections that stall."""
 
+import asyncio
 import socket
 import time
 
@@ -7,7 +8,7 @@ import msgpack
 import numpy as np
 import pytest
 
-from support.inside import wait_until
+from support.inside import PATIENCE, wait_until
 from support.wire import (
     CONFIG,
     IMAGE,
@@ -115,6 +116,41 @@ def test_a_connection_that_never_asks_is_closed(start, sent):
     connection = start(stall_seconds=0.2, keep_alive_seconds=1).connect()
     connection.sendall(sent)
     assert connection.recv(1) == b""
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [b"GET /healthz HTTP/1.1\r\nX-Filler: ", b"POST /nothing HTTP/1.1\r\nContent-Length: 99999\r\n\r\n"],
+    ids=["head", "refused body"],
+)
+def test_a_trickle_does_not_keep_a_connection_open(start, sent):
+    connection = start(stall_seconds=0.3).connect()
+    connection.sendall(sent)
+
+    def closed_after_one_more_byte():
+        try:
+            connection.sendall(b"x")
+        except ConnectionError:
+            return True
+        return False
+
+    wait_until(closed_after_one_more_byte)
+
+
+def test_new_callers_do_not_each_wait_for_a_turn_of_the_loop(start):
+    server, callers = start(), 64
+
+    async def turns_to_accept():
+        for _ in range(callers):
+            server.connect()
+        turns = 0
+        while len(server.uvicorn.server_state.connections) < callers:
+            await asyncio.sleep(0)
+            turns += 1
+        return turns
+
+    loop = server.uvicorn.servers[0].get_loop()
+    assert asyncio.run_coroutine_threadsafe(turns_to_accept(), loop).result(PATIENCE) < callers / 4
 
 
 def test_a_reply_that_is_never_read_gives_its_memory_back(start):
