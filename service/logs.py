@@ -26,7 +26,8 @@ class _Formatter(logging.Formatter):
                 {"time": time, "level": record.levelname, "event": record.getMessage()} | fields
             )
         details = "".join(f" {name}={_quoted(value)}" for name, value in fields.items())
-        return f"{time} {record.levelname} {record.getMessage()}{details}"
+        event = record.getMessage().strip()  # A library's message may have several lines.
+        return f"{time} {record.levelname} {event if event.isprintable() else json.dumps(event)}{details}"
 
 
 def _quoted(value: object) -> str:

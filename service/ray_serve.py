@@ -6,6 +6,7 @@ from fastapi import FastAPI
 from ray import serve
 
 from .app import create_app
+from .logs import start_logging
 from .settings import Settings
 
 
@@ -14,6 +15,7 @@ def replica_app() -> FastAPI:
     settings = Settings()
     # Ray's proxies choose the address and do not tell a replica, which has to assume that it is public.
     settings.check_exposure("0.0.0.0")
+    start_logging(settings.log_format)
     return create_app(settings)
 
 

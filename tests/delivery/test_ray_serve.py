@@ -2,6 +2,8 @@
 
 import asyncio
 import importlib
+import json
+import logging
 from importlib.resources import files
 
 import pytest
@@ -9,6 +11,14 @@ import pytest
 schema = pytest.importorskip("ray.serve.schema", reason="needs the ray extra")
 yaml = importlib.import_module("yaml")
 ray_serve = importlib.import_module("convpool_server.ray_serve")
+
+
+@pytest.fixture(autouse=True)
+def restored_logging():
+    level = logging.root.level
+    yield
+    logging.root.setLevel(level)
+    logging.captureWarnings(False)
 
 
 def test_the_config_file_names_the_deployment():
@@ -36,3 +46,13 @@ def test_a_replica_that_lost_its_device_is_unhealthy(monkeypatch):
                 replica.check_health()
 
     asyncio.run(lose_the_device())
+
+
+def test_a_replica_logs_in_the_chosen_format(monkeypatch, capsys):
+    monkeypatch.setenv("CONVPOOL_API_KEY", "secret")
+    monkeypatch.setenv("CONVPOOL_LOG_FORMAT", "json")
+    with monkeypatch.context() as fresh_process:
+        fresh_process.setattr(logging.root, "handlers", [])
+        ray_serve.replica_app()
+        logging.getLogger("convpool.requests").info("request", extra={"fields": {"request_id": "job-7"}})
+    assert json.loads(capsys.readouterr().err)["request_id"] == "job-7"

@@ -7,6 +7,7 @@ import re
 import httpx
 import pytest
 
+from convpool_server.logs import _Formatter
 from support.inside import wait_until
 from support.scrape import scrape
 from support.server import Server
@@ -82,3 +83,8 @@ def test_a_log_has_one_line_for_an_event_and_never_the_key(log_format):
     [line] = [line for line in log.splitlines() if "job-7" in line]
     fields = json.loads(line) if log_format == "json" else dict(re.findall(r"(\w+)=(\S+)", line))
     assert fields.items() >= {"request_id": "job-7", "path": POOL, "op": "pool2d", "code": "OK"}.items()
+
+
+def test_a_librarys_message_stays_on_one_line():
+    record = logging.makeLogRecord({"levelname": "WARNING", "msg": "first\n  second\x1b[2J\n"})
+    assert _Formatter(as_json=False).format(record).endswith(r' WARNING "first\n  second\u001b[2J"')
