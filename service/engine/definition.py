@@ -123,6 +123,15 @@ def check_outputs(described: Mapping[str, WireTensor], outputs: Mapping[str, Ten
         _check_description(tensor._replace(shape=given.shape), info, 1, field)
 
 
+def _with_sorted_keys(value: object) -> object:
+    """A dump lists fields as their classes declare them, which is no part of what a config means."""
+    if isinstance(value, dict):
+        return {key: _with_sorted_keys(value[key]) for key in sorted(value)}
+    if isinstance(value, list | tuple):
+        return [_with_sorted_keys(item) for item in value]
+    return value
+
+
 def _define(
     op: str, raw_config: object, tensors: Mapping[str, WireTensor], constants: Mapping[str, Tensor]
 ) -> Definition:
@@ -131,7 +140,7 @@ def _define(
     # Defaults are left out, so that a release that adds a config key keeps every id.
     identity = (
         operator.name,
-        config.model_dump(exclude_defaults=True),
+        _with_sorted_keys(config.model_dump(exclude_defaults=True)),
         sorted((name, *tensor[:4]) for name, tensor in tensors.items()),
         sorted((name, *tensor.to_wire()[:4], tensor.buffer.digest) for name, tensor in constants.items()),
     )

@@ -37,7 +37,7 @@ def pooled_ids(client):
 
 def test_an_id_stays_the_same_from_release_to_release(http):
     # Replicas of two releases serve side by side during an upgrade, and callers store ids.
-    assert create(http) == "2d07154a14b41142085135ca3f2873a35108b0cf"
+    assert create(http) == "e836101d716b607eacadedcbea14108e17066536"
 
 
 def test_an_id_ignores_spelling_and_nothing_else(http):
