@@ -95,6 +95,7 @@ REFUSALS = {
         ({"bias": ones(8)}, "inputs.bias", "[16]"),
     ],
     "pool": [
+        ({"kind": "avg", "size": 2**16, "padding": 2**15}, "config.size", "4294967296 cells", EXHAUSTED),
         ({"kind": None}, "config.kind", "required"),
         ({"kind": "min"}, "config.kind", "min"),
         ({"size": 0}, "config.size", "got 0"),

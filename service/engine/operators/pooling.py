@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from ..limits import MAX_ELEMENTS
 from ..plan import GENERAL, Plan
-from ..refusals import invalid, require, show
+from ..refusals import exhausted, invalid, require, show
 from ..schema import Flag, any_case, spelled_as
 from ..tensor import CODES, FLOATS, Tensor
 from .base import Example, Tensors, operator, require_dtype
@@ -101,6 +102,8 @@ def pool2d(plan: Plan, config: PoolingConfig, inputs: Tensors) -> dict[str, Tens
         )
     window = _place(config, image)
     stage = pooling_stage(config, config.kind, source, window)
+    if window.taps > MAX_ELEMENTS:  # Padding allows it, and kernels count cells in 32 bits.
+        raise exhausted("config.size", f"a window of {window.taps} cells is past the limit of {MAX_ELEMENTS}")
     results = {"output": plan.allocate(stage.result.with_shape(window.result(image.channels).shape))}
     output = results["output"]
     if config.return_indices:
