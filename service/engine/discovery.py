@@ -4,6 +4,7 @@ import functools
 import importlib.metadata
 import os
 import platform
+import re
 import sys
 
 import pyopencl as cl
@@ -15,11 +16,13 @@ MISSING_GPU_HELP = """\
 A GPU appears only when its vendor's OpenCL driver is installed and registered. The usual reasons:
 - The driver has no OpenCL part. Debian and Ubuntu: nvidia-opencl-icd (NVIDIA), intel-opencl-icd (Intel),
   mesa-opencl-icd or ROCm's rocm-opencl-runtime (AMD). Mali and Adreno drivers come from the board's maker.
+- The driver is older than OpenCL 1.2, as Mesa's Clover is. Its successor is Rusticl.
 - No file in /etc/OpenCL/vendors names it. For NVIDIA, nvidia.icd there holds libnvidia-opencl.so.1.
 - A container was started without the GPU: add --gpus all (NVIDIA), or --device /dev/dri (AMD also /dev/kfd).
 - This user cannot open /dev/dri/* or /dev/kfd: join the groups render and video.
 - CUDA_VISIBLE_DEVICES or OCL_ICD_VENDORS hides it, or Mesa's driver needs RUSTICL_ENABLE set."""
 
+_OLD_LANGUAGE = re.compile(r"OpenCL C 1\.[01]\b")
 _POCL_HELP = "install PoCL (Debian and Ubuntu: apt install pocl-opencl-icd)"
 _NO_FOLDER_HELP = (
     "PoCL needs a folder that it can write to and that is not mounted noexec. "
@@ -50,6 +53,13 @@ def _register_bundled_runtime() -> None:
     os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys(known + bundled))
 
 
+def _is_usable(device: cl.Device) -> bool:
+    """Leaves out what `auto` would take for a GPU and fail on: FPGAs, their emulators, and old drivers."""
+    if not device.type & (cl.device_type.CPU | cl.device_type.GPU):
+        return False
+    return device.available and device.compiler_available and not _OLD_LANGUAGE.match(device.opencl_c_version)
+
+
 def _describe(index: int, device: cl.Device) -> DeviceInfo:
     is_nvidia = device.platform.name == "NVIDIA CUDA"
     return DeviceInfo(
@@ -72,7 +82,7 @@ def _describe(index: int, device: cl.Device) -> DeviceInfo:
 
 @functools.cache
 def discover() -> dict[DeviceInfo, cl.Device]:
-    """Every device that can compile kernels. This is the process's first OpenCL call."""
+    """Every CPU and GPU that compiles OpenCL C 1.2. This is the process's first OpenCL call."""
     _register_bundled_runtime()
     with pocl.starting() as pocl_has_folder:
         try:
@@ -86,7 +96,7 @@ def discover() -> dict[DeviceInfo, cl.Device]:
             raise NoDeviceError(_NO_FOLDER_HELP)
         # A driver that is registered twice gives the same handles twice.
         devices = dict.fromkeys(device for found in working for device in found.get_devices())
-    usable = [device for device in devices if device.available and device.compiler_available]
+    usable = [device for device in devices if _is_usable(device)]
     return {_describe(index, device): device for index, device in enumerate(usable)}
 
 
