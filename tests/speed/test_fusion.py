@@ -5,6 +5,7 @@ import pytest
 
 import oracle
 from convpool import StatusError
+from convpool_server.engine.tuning_cache import TuningCache
 from support.kernels import preferring
 from support.tensors import FLOATS, random_tensor
 
@@ -88,3 +89,18 @@ def test_a_refusal_names_its_own_step(kernels, rng, changes, replaced, field):
     with pytest.raises(StatusError) as refused:
         launched(kernels, block(**changes), inputs)
     assert refused.value.status.field == field
+
+
+def test_a_layer_tuned_alone_keeps_its_tile_under_a_residual(kernels, rng, tmp_path, caplog):
+    """24 filters fill no whole vectors of 16, so the residual narrows them."""
+    inputs, cache = operands(rng, "float32"), TuningCache(tmp_path, kernels.device.info)
+
+    def take_last(layer, variants):
+        *_, cache.winners[layer] = variants
+        return cache.winners[layer]
+
+    alone = {"input": inputs["x"], "weights": inputs["pw"]}
+    tuned = kernels.plan("conv2d", NHWC, alone, "wide cpu", take_last).launches[-1]
+    fused = kernels.plan("pipeline", block(depthwise=False), inputs, "wide cpu", cache.choose).launches[-1]
+    assert (tuned.name, fused.name) == ("conv_rows_1x4x16", "conv_rows_1x4x8")
+    assert not caplog.text

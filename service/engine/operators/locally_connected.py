@@ -8,6 +8,7 @@ from ..refusals import require
 from ..tensor import FLOATS, Tensor, TensorInfo
 from .base import Example, Tensors, operator, require_dtype, require_fixed
 from .filters import DENSE_ORDERS, Filtering, Filters, check_operands, read_filters
+from .matrix_product import cpu_lanes
 from .window import Image, LaidOut, Window, place_window
 
 _UNSHARED_ORDERS = {name: tuple(f"P{order}" for order in orders) for name, orders in DENSE_ORDERS.items()}
@@ -41,9 +42,7 @@ def _check(config: LocallyConnectedConfig, inputs: Tensors) -> tuple[Window, Fil
 def _variants(device: DeviceInfo, filters: int) -> Iterator[Variant]:
     """A variant's tile is images by one vector of filters."""
     if device.is_cpu:
-        register = min(max(device.float_lanes, 4), 16)
-        lanes = next(width for width in (4, 8, 16) if width >= min(filters, register))
-        yield from (Variant("rows", lanes, images, 1, 1) for images in (4, 1, 8))
+        yield from (Variant("rows", cpu_lanes(device, filters), images, 1, 1) for images in (4, 1, 8))
     else:
         yield from (Variant("tiles", 4, images, 1, 128) for images in (4, 1, 8))
 

@@ -23,8 +23,13 @@ def cpu_tile(filters: int, lanes: int) -> tuple[int, int]:
     return min(12 // vectors, 8), vectors
 
 
+def cpu_lanes(device: DeviceInfo, filters: int) -> int:
+    """A whole register, unless a narrower vector holds all the filters."""
+    return next(width for width in (4, 8, 16) if width >= min(filters, cpu_register(device)))
+
+
 def _cpu_variants(device: DeviceInfo, filters: int) -> Iterator[Variant]:
-    lanes = next(width for width in (4, 8, 16) if width >= min(filters, cpu_register(device)))
+    lanes = cpu_lanes(device, filters)
     tiles = [cpu_tile(filters, lanes), (6, 2), (4, 2), (4, 3), (3, 4), (8, 1), (7, 3), (6, 4), (1, 4)]
     for pixels, width in dict.fromkeys(tiles):
         yield Variant("rows", lanes, pixels, width, 1)
@@ -49,13 +54,12 @@ def launch_product(plan: Plan, layer: Layer, source: Tensor, residual: Tensor | 
     variants = _cpu_variants(device, per_group) if device.is_cpu else _gpu_variants(layer.filters.inputs)
     if suits_tensor_cores(device, layer):
         variants = itertools.chain(mma_variants(layer), variants)
-    if residual is not None:
-        variants = (
-            variant._replace(lanes=8) if per_group % variant.lanes else variant for variant in variants
-        )
     variant = plan.choose(
         f"conv {source.dtype} {layer.window.describe()} filters {layer.groups}x{per_group}", variants
     )
+    # Narrowed after the choice, since the tuner times the layer without its residual.
+    if residual is not None and per_group % variant.lanes:
+        variant = variant._replace(lanes=8)
     (launch_mma if variant.kernel == "mma" else _launch_tiled)(plan, layer, variant, source, output, residual)
     return output
 
