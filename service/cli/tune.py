@@ -1,13 +1,16 @@
 """convpool tune."""
 
 import json
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.progress import Progress
+
+from convpool import StatusError
 
 from ..api.bodies import DefinitionBody, decode_tensors
 from ..app import choose_devices
@@ -38,28 +41,44 @@ def tune(
     paths = [*(files or []), *(find_models(settings.models).values() if settings.models else [])]
     if not paths:
         fail("Nothing to tune. Name model files, function definitions in JSON, or a folder with --models.")
-    definitions = [_define(path, "float16" if float16 else None) for path in paths]
+    definitions = {path: _define(path, "float16" if float16 else None) for path in paths}
     for info in choose_devices(settings):
         _tune_device(settings, info, definitions, batch)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Says which of several files was refused."""
+    try:
+        yield
+    except StatusError as error:
+        fail(f"{path}: {error}")
 
 
 def _define(path: Path, dtype: str | None) -> Definition:
     if path.suffix.lower() != ".json":
         return define_model(path, dtype)
     try:
-        body = parse(DefinitionBody, json.loads(path.read_bytes()), "")
-    except (OSError, ValueError) as error:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
         fail(f"{path} cannot be read as JSON: {error}")
-    return Definition.with_constants(body.op, body.config, decode_tensors(body.inputs, "inputs"))
+    with _naming(path):
+        body = parse(DefinitionBody, content, "")
+        return Definition.with_constants(body.op, body.config, decode_tensors(body.inputs, "inputs"))
 
 
-def _tune_device(settings: Settings, info: DeviceInfo, definitions: list[Definition], batch: int) -> None:
+def _tune_device(
+    settings: Settings, info: DeviceInfo, definitions: dict[Path, Definition], batch: int
+) -> None:
     cache = TuningCache(settings.cache_dir, info)
     with (
         closing(Device(info, settings, settings.cache_dir, cache.choose)) as device,
         Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress,
     ):
-        layers = find_layers(device, definitions)
+        for path, definition in definitions.items():
+            with _naming(path):  # What the server would refuse at this batch size, before any time is spent.
+                definition.fill(device.new_plan(), batch)
+        layers = find_layers(device, list(definitions.values()))
         task = progress.add_task("Tuning", total=sum(len(layer.variants) for layer in layers))
         for layer in layers:
             finding = search(device, layer, batch, lambda: progress.advance(task))

@@ -80,8 +80,8 @@ def _layers_of(device: Device, piece: Definition) -> list[Layer]:
         found.insert(0, Layer(name, piece, [variant for variant in variants if variant != GENERAL]))
         return SEPARATE if SEPARATE in variants else variants[0]
 
-    _plan(device, piece, note)
-    return [layer for layer in found if len(layer.variants) > 1]
+    has_work = bool(_plan(device, piece, note).launches)  # An empty batch gives nothing to time.
+    return [layer for layer in found if has_work and len(layer.variants) > 1]
 
 
 def find_layers(device: Device, definitions: list[Definition]) -> list[Layer]:

@@ -8,10 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import oracle
 from convpool import Client, TensorSpec
 from convpool._exchange import wire_inputs
+from convpool_server.cli import app
 from convpool_server.engine import tuner
 from convpool_server.engine.definition import Definition
 from convpool_server.engine.plan import GENERAL, Variant
@@ -27,8 +29,13 @@ FORMAT_1 = """{"format": 1, "device": "Example GPU", "platform": "Example", "dri
     {"kernel": "strips", "lanes": 2, "tile_h": 28, "tile_w": 7, "group": 128, "more": [2]}}}"""
 
 
-def pooling_definition():
-    return Definition.of_call("pool2d", POOLING, wire_inputs("pool2d", {"input": TensorSpec("f4", SHAPE)}))
+def pooling_definition(shape=SHAPE):
+    return Definition.of_call("pool2d", POOLING, wire_inputs("pool2d", {"input": TensorSpec("f4", shape)}))
+
+
+def pooling_body(shape=SHAPE):
+    inputs = {"input": {"dtype": "float32", "shape": shape}}
+    return json.dumps({"op": "pool2d", "config": POOLING, "inputs": inputs})
 
 
 @pytest.fixture
@@ -105,6 +112,10 @@ def test_a_wrong_result_cannot_win(kernels, monkeypatch):
     assert list(finding.rejected) == layer.variants[1:] != []
 
 
+def test_an_empty_batch_is_not_tuned(kernels):
+    assert tuner.find_layers(kernels.device, [pooling_definition((0, *SHAPE[1:]))]) == []
+
+
 def test_a_pipeline_is_tuned_by_its_layers_and_then_their_fusion(kernels):
     config = {"layout": "NHWC"}
     steps = [
@@ -125,8 +136,7 @@ def tune(*arguments):
 
 
 def test_the_server_runs_what_tune_stored(tmp_path, kernels, rng):
-    body = {"op": "pool2d", "config": POOLING, "inputs": {"input": {"dtype": "float32", "shape": SHAPE}}}
-    (tmp_path / "layer.json").write_text(json.dumps(body), encoding="utf-8-sig")
+    (tmp_path / "layer.json").write_text(pooling_body(), encoding="utf-8-sig")
     done = tune(tmp_path / "layer.json", "--cache-dir", tmp_path, "--batch", 4)
     assert done.returncode == 0, done.stderr
     [layer] = tuner.find_layers(kernels.device, [pooling_definition()])
@@ -145,16 +155,20 @@ def test_the_server_runs_what_tune_stored(tmp_path, kernels, rng):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "batch", "message"),
     [
-        (None, "Nothing to tune"),
-        ("{", "cannot be read as JSON"),
-        ('{"op": "pool2d", "inputs": {}}', "layout"),
+        (None, 1, "Nothing to tune"),
+        ("{", 1, "layer.json cannot be read as JSON"),
+        ("[" * 100_000, 1, "layer.json cannot be read as JSON"),
+        ('{"op": "pool2d", "inputs": {}}', 1, "layer.json: INVALID_ARGUMENT at config.layout"),
+        (pooling_body([6]), 1, "layer.json: INVALID_ARGUMENT at inputs.input.shape"),
+        (pooling_body(), 10**9, "layer.json: RESOURCE_EXHAUSTED at inputs.input"),
     ],
+    ids=["no file", "cut short", "deeply nested", "bad config", "bad shape", "huge batch"],
 )
-def test_tune_explains_bad_input(tmp_path, text, message):
+def test_tune_explains_bad_input(tmp_path, text, batch, message):
     (tmp_path / "layer.json").write_text(text or "")
-    done = tune(*[tmp_path / "layer.json"] * bool(text), "--cache-dir", tmp_path)
-    assert done.returncode == 1
+    arguments = [*[tmp_path / "layer.json"] * bool(text), "--cache-dir", tmp_path, "--batch", batch]
+    done = CliRunner().invoke(app, ["tune", *map(str, arguments)], catch_exceptions=False)
+    assert done.exit_code == 1
     assert message in done.stderr
-    assert "Traceback" not in done.stderr
