@@ -1,6 +1,6 @@
 """Single layers through the SDK and a real server, against ONNX's node cases and ONNX Runtime."""
 
-import importlib
+import importlib.util
 
 import numpy as np
 import onnxruntime
@@ -19,7 +19,9 @@ NODES = ("Conv", "QLinearConv", "ConvInteger", *POOLS, *(f"Global{name}" for nam
 def generated_cases():
     """Importing a module generates its cases. The package's own collector imports hundreds."""
     for name in NODES:
-        importlib.import_module(f"{node_cases.__name__}.{name.lower()}")
+        module = f"{node_cases.__name__}.{name.lower()}"
+        if name != "GlobalLpPool" or importlib.util.find_spec(module):  # It has no cases before onnx 1.24.
+            importlib.import_module(module)
     cases = [case for case in node_cases._NodeTestCases if case.model.graph.node[0].op_type in NODES]
     return {case.name: case for case in cases if case.data_sets[0][0][0].ndim == 4}
 
