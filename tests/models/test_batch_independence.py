@@ -1,0 +1,38 @@
+"""Requests are joined along a free batch, so an operator that passes one on must keep its items apart."""
+
+import numpy as np
+import pytest
+
+from convpool import StatusError, TensorSpec
+from convpool_server.engine.operators.base import OPERATORS
+
+ITEMS = 3
+
+
+def ways_to_free_an_axis(shapes):
+    """Each input alone and all together, with a free axis in place of none, one or two of the first."""
+    for names in dict.fromkeys([*((name,) for name in shapes), tuple(shapes)]):
+        for dropped in (0, 1, 2):
+            yield {name: shapes[name][dropped:] for name in names}
+
+
+@pytest.mark.parametrize("op", OPERATORS)
+def test_a_free_batch_is_refused_or_its_items_are_independent(client, rng, op):
+    config, shapes = OPERATORS[op].example
+    constants = {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    accepted = 0
+    for free in ways_to_free_an_axis(shapes):
+        specs = {name: TensorSpec("float32", (None, *shape)) for name, shape in free.items()}
+        try:
+            function = client.function(op, config, constants | specs)
+        except StatusError as error:
+            assert error.status.code.name == "INVALID_ARGUMENT"  # noqa: PT017
+            continue
+        accepted += 1
+        batch = {name: rng.standard_normal((ITEMS, *shape), np.float32) for name, shape in free.items()}
+        together = function(**batch)
+        alone = [function(**{name: batch[name][[item]] for name in batch}) for item in range(ITEMS)]
+        codes_or_floats = [np.asarray(result.data) for result in (together, *alone)]
+        np.testing.assert_allclose(codes_or_floats[0], np.concatenate(codes_or_floats[1:]), atol=1e-5)
+    # The reshapes take only weights, and the transpose's example swaps the first axis.
+    assert bool(accepted) != (op in ("weights_reshape", "depthwise_weights_reshape", "transpose"))
