@@ -214,3 +214,11 @@ def test_every_code_under_many_scales(client, rng, tmp_path, kind, options):
     ]
     path, arrays = g.save(tmp_path / "model.tflite", *results), [*operands] * len(results)
     np.testing.assert_array_equal(client.load_model(path)(*arrays), reference_outputs(path, *arrays))
+
+
+def test_a_float_operator_between_conversions_is_not_given_fixed_point_rounding(client, tmp_path):
+    g, x = Graph(), np.arange(-128, 128, dtype=np.int8)[None]
+    real = g.add("DEQUANTIZE", [g.input("int8", x.shape, SCALE, 3)], g.tensor("float32"))
+    real = g.add("LEAKY_RELU", [real], g.tensor("float32"), "LeakyRelu", alpha=0.13)
+    path = g.save(tmp_path / "model.tflite", g.add("QUANTIZE", [real], g.tensor("int8", (), 0.0193, -90)))
+    np.testing.assert_array_equal(client.load_model(path)(x), reference_outputs(path, x))

@@ -74,7 +74,9 @@ def _fold_activation(node: Node, read_once: ReadOnce) -> None:
 
 
 def _fold_quantisation(node: Node, read_once: ReadOnce) -> None:
-    if node.op == "quantize" and node.source.is_float and read_once(node.source):
+    """ONNX spells an 8-bit operator this way. In a TFLite file it means floats, which round differently."""
+    is_onnx = node.op == "quantize" and node.config["rounding"] == "onnx"
+    if is_onnx and node.source.is_float and read_once(node.source):
         compute_on_codes(node)
 
 

@@ -30,9 +30,7 @@ def _config_for_codes(layer: Node, quantize: Node) -> dict[str, Any] | None:
             is_clamp = layer.config.get("activation", {"name": "clamp"})["name"] in _CLAMPS
             return rounded if is_clamp else None
         case "pool2d":
-            return (
-                rounded if layer.config["kind"] in ("max", "avg") and rounded["rounding"] == "onnx" else None
-            )
+            return rounded if layer.config["kind"] in ("max", "avg") else None
         case "activation" | "prelu" | "concatenate":
             return rounded
         case "softmax":
