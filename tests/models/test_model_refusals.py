@@ -8,10 +8,12 @@ import numpy as np
 import onnx
 import pytest
 import tflite_graphs
+from ai_edge_litert import schema_py_generated as schema
 from onnx_graphs import Graph
 
 from convpool import Code, QTensor, StatusError
 from convpool._models import read_model
+from convpool._models.onnx_operators import ATTRIBUTES, CONSTANT_RULES, OPERATORS
 
 
 @pytest.fixture
@@ -61,9 +63,12 @@ MISUSES = {
     "Reshape that moves, splits or merges a free batch": lambda g: g.Reshape(g.x, [-1, 36]),
     "Reshape that fixes a free batch": lambda g: g.Reshape(g.x, [1, 288]),
     "ReduceMean over the first axis": lambda g: g.ReduceMean(g.x, [0]),
-    "Mul that computes with the size of a free batch": lambda g: g.Mul(
-        g.x, g.Cast(g.Shape(g.x, end=1), to=1)
-    ),
+    "Div that computes with the size": lambda g: g.Div(g.x, g.Cast(g.Shape(g.x, end=1), to=1)),
+    "Mul that computes with the size": lambda g: g.Div(g.x, g.Mul(g.Cast(g.Shape(g.x, end=1), to=1), 0.5)),
+    "Cast that computes with the size": lambda g: g.Div(g.x, g.Cast(g.Mul(g.Shape(g.x, end=1), [17]), to=1)),
+    "Slice that computes with the size": lambda g: g.Add(g.x, g.Slice(g.random(6), [0], g.Shape(g.x, end=1))),
+    "Relu with the attribute threshold": lambda g: g.Relu(g.x, threshold=0.5),
+    "QuantizeLinear that does not divide in float32": lambda g: g.QuantizeLinear(g.x, 0.1, precision=10),
     "ConstantOfShape that computes with the size": lambda g: g.Add(g.x, g.ConstantOfShape(g.Shape(g.x))),
     "Conv whose filter is computed at run time": lambda g: g.Conv(g.x, g.input("w", (8, 8, 1, 1))),
     "RandomNormal": lambda g: g.Add(g.x, g.RandomNormal(shape=[6])),
@@ -76,6 +81,64 @@ MISUSES = {
 def test_an_unsupported_use_is_explained(refusal, rng, path, words, build):
     graph = Graph(rng)
     status = refusal(graph.save(path, build(graph)))
+    assert status.code is Code.UNIMPLEMENTED
+    assert words in status.message
+
+
+@pytest.mark.parametrize(
+    ("options", "words"), [({"spatial": 0}, "with statistics for each cell"), ({"results": 5}, "in training")]
+)
+def test_an_old_batch_norm_of_another_kind_is_refused(refusal, rng, path, options, words):
+    g = Graph(rng, (2, 1, 1, 1), opset=7)
+    y = g.BatchNormalization(g.x, *[np.ones(1, np.float32)] * 4, **options)
+    assert f"BatchNormalization {words}" in refusal(g.save(path, np.atleast_1d(y)[0])).message
+
+
+def test_every_attribute_that_onnx_defines_has_been_considered():
+    schemas = onnx.defs.get_all_schemas_with_history()
+    read = [schema for schema in schemas if schema.name in OPERATORS | CONSTANT_RULES and not schema.domain]
+    assert {name for schema in read if schema.since_version >= 7 for name in schema.attributes} <= ATTRIBUTES
+
+
+def per_channel_input(g):
+    return g.add("DEQUANTIZE", [g.input("int8", (1, 2), [0.1, 0.2], 0, 1)], g.tensor("float32"))
+
+
+def per_channel_result(g):
+    return g.add("QUANTIZE", [g.input("float32", (1, 2))], g.tensor("int8", (1, 2), [0.1, 0.2], 0, 1))
+
+
+def dense_layer(g, **options):
+    operands = [g.input("float32", (1, 4)), QTensor(np.ones((2, 4), np.int8), 0.1)]
+    return g.add("FULLY_CONNECTED", operands, g.tensor("float32"), "FullyConnected", **options)
+
+
+def blockwise_weights(g):
+    y, encoding = dense_layer(g), g.tensors[-1].quantization
+    encoding.detailsType = schema.QuantizationDetails.BlockwiseQuantization
+    encoding.details, encoding.scale = schema.BlockwiseQuantizationT(), None
+    return y
+
+
+def slice_by_offset(g):
+    operands = [[9, 4, 1], [1], [2], [1]]
+    shape = g.add("STRIDED_SLICE", operands, g.tensor("int32"), "StridedSlice", offset=True)
+    return g.add("RESHAPE", [g.input("float32", (1, 4)), shape], g.tensor("float32"))
+
+
+TFLITE_MISUSES = {
+    "whose input has several scales": per_channel_input,
+    "QUANTIZE whose result has several scales": per_channel_result,
+    "quantised in blocks": blockwise_weights,
+    "FULLY_CONNECTED with a quantisation spec": lambda g: dense_layer(g, quantSpec=[1]),
+    "STRIDED_SLICE whose end is an offset": slice_by_offset,
+}
+
+
+@pytest.mark.parametrize(("words", "build"), TFLITE_MISUSES.items(), ids=TFLITE_MISUSES)
+def test_a_tflite_option_that_would_change_the_numbers_is_refused(refusal, tmp_path, words, build):
+    graph = tflite_graphs.Graph()
+    status = refusal(graph.save(tmp_path / "model.tflite", build(graph)))
     assert status.code is Code.UNIMPLEMENTED
     assert words in status.message
 

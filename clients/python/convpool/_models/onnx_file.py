@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import helper, numpy_helper
 
 from .graph import Constant, Operand, UnsupportedError, supported
-from .onnx_operators import CONSTANT_RULES, OPERATORS, Call
+from .onnx_operators import ATTRIBUTES, CONSTANT_RULES, OPERATORS, Call
 from .walking import ModelFile, Operands, Operation, Port
 
 _OWN_DOMAINS = ("", "ai.onnx")
@@ -32,6 +32,10 @@ def _port(value: onnx.ValueInfoProto) -> Port:
 
 def _call(node: onnx.NodeProto, opset: int, operands: Operands) -> Call:
     attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+    unknown = sorted(attributes.keys() - ATTRIBUTES)
+    supported(not unknown, f"with the attribute {', '.join(unknown)}")
+    # Before opset 14, this is the only sign that it uses the batch's own statistics.
+    supported(node.op_type != "BatchNormalization" or not any(node.output[1:]), "in training mode")
     return Call(operands, attributes, opset)
 
 

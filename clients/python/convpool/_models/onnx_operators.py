@@ -102,6 +102,7 @@ def _reduce(kind: str, call: Call) -> Value:
 
 def _batch_norm(call: Call) -> Value:
     supported(not call.attributes.get("training_mode"), "in training mode")
+    supported(call.attributes.get("spatial", 1), "with statistics for each cell")
     per_channel = (-1, *[1] * (len(call.source.shape) - 2))
     gain, offset, mean, variance = (
         call.constant(position, "statistic").real().astype(np.float64).reshape(per_channel)
@@ -207,6 +208,9 @@ def _dropout(call: Call) -> Operand:
 def _encoding(call: Call) -> tuple[Constant, Constant]:
     """The scale and the zero point of QuantizeLinear or DequantizeLinear."""
     supported(not call.attributes.get("block_size"), "in blocks")
+    supported(
+        call.attributes.get("precision", 0) in (0, TensorProto.FLOAT), "that does not divide in float32"
+    )
     dtype = _dtype(call.attributes.get("output_dtype") or TensorProto.UINT8)
     return call.constant(1, "scale"), call.optional(2, "zero point") or Constant(np.zeros((), dtype))
 
@@ -271,6 +275,16 @@ def _constant(call: Call) -> Constant:
 def _shape(call: Call) -> Constant:
     return Constant(call.constant(0, "shape").data[call.attributes.get("start") : call.attributes.get("end")])
 
+
+# Those that a rule reads, then those that cannot change a result of ours: they repeat the weights' shape, or
+# concern training, indices or 8-bit floats. A later opset may add others, and those are refused.
+ATTRIBUTES = frozenset(
+    """allowzero alpha approximate auto_pad axes axis beta block_size ceil_mode count_include_pad dilations
+    end epsilon keepdims kernel_shape max min mode noop_with_empty_axes output_dtype p pads perm precision
+    sparse_value spatial start strides to training_mode transA transB value value_float value_floats
+    value_int value_ints value_string value_strings
+    group momentum ratio round_mode saturate seed storage_order""".split()  # noqa: SIM905
+)
 
 # For constant operands. Those not here are left to ONNX's own evaluator, which forgets quantisation.
 CONSTANT_RULES: dict[str, Rule] = {

@@ -30,6 +30,17 @@ def _vector(table: Any, field: str) -> list[Any]:
     )
 
 
+def _has_plain_scales(tensor: Any) -> bool:
+    """Scales by block, or along several axes, are kept elsewhere than in `Scale`."""
+    return not (tensor.Quantization() and tensor.Quantization().DetailsType())
+
+
+def _has_one_scale(tensor: Any) -> bool:
+    encoding = tensor.Quantization()
+    uniform = all(len(set(_vector(encoding, field))) <= 1 for field in ("Scale", "ZeroPoint"))
+    return uniform and _has_plain_scales(tensor)
+
+
 def _port(tensor: Any) -> Port:
     shape = [
         None if size < 0 else size for size in _vector(tensor, "ShapeSignature") or _vector(tensor, "Shape")
@@ -50,6 +61,7 @@ def _constant(model: Any, tensor: Any, content: bytes) -> Constant | None:
         return None
     dtype = _TYPES.get(tensor.Type(), "unknown")
     supported(tensor.Sparsity() is None, "with sparse weights")
+    supported(_has_plain_scales(tensor), "with weights quantised in blocks, or in another special way")
     supported(dtype in np.sctypeDict and dtype != "bfloat16" and dtype != "int4", f"with {dtype} constants")
     data, encoding = (
         raw.view(np.dtype(dtype).newbyteorder("<")).reshape(_vector(tensor, "Shape")),
@@ -73,9 +85,11 @@ def _options(operator: Any) -> Any:
     return options
 
 
-def _translate(rule: Rule, operator: Any, result: Port, operands: Operands) -> Sequence[Operand]:
+def _translate(rule: Rule, operator: Any, output: Any, operands: Operands) -> Sequence[Operand]:
+    result = _port(output)
     translated = rule(Call(operands, _options(operator), result))
     if isinstance(translated, Value):
+        supported(_has_one_scale(output), "whose result has several scales")
         node = translated.node
         supported(node.dtype == result.dtype, f"from {node.dtype} to {result.dtype}")
         # LiteRT would copy the codes and let the next operator read them with the new scale.
@@ -101,7 +115,7 @@ def read_tflite(path: Path) -> ModelFile:
     def operation(operator: Any) -> Operation:
         kind, outputs = _kind(model.OperatorCodes(operator.OpcodeIndex())), _vector(operator, "Outputs")
         translate, fold = (
-            functools.partial(_translate, rules[kind], operator, _port(tensors[outputs[0]]))
+            functools.partial(_translate, rules[kind], operator, tensors[outputs[0]])
             if kind in rules
             else None
             for rules in (OPERATORS, CONSTANT_RULES)
@@ -113,9 +127,11 @@ def read_tflite(path: Path) -> ModelFile:
 
     if not graph.OutputsLength():
         raise ValueError("it has no outputs")
+    inputs = _vector(graph, "Inputs")
+    supported(all(_has_one_scale(tensors[index]) for index in inputs), "whose input has several scales")
     constants = {name: _constant(model, tensor, content) for name, tensor in zip(names, tensors, strict=True)}
     return ModelFile(
-        {names[index]: _port(tensors[index]) for index in _vector(graph, "Inputs")},
+        {names[index]: _port(tensors[index]) for index in inputs},
         [names[index] for index in _vector(graph, "Outputs")],
         {name: constant for name, constant in constants.items() if constant},
         [operation(graph.Operators(index)) for index in range(graph.OperatorsLength())],

@@ -17,6 +17,7 @@ _FUSED: dict[int, dict[str, Any]] = {
     ActivationFunctionType.RELU_N1_TO_1: {"name": "clamp", "min": -1.0, "max": 1.0},
     ActivationFunctionType.RELU6: {"name": "relu6"},
 }
+_QUANT_SPEC_SLOT = 14  # FullyConnectedOptions.quant_spec, which is newer than the `tflite` package's schema.
 
 
 class Call(NamedTuple):
@@ -91,6 +92,8 @@ def _reduce(kind: str, call: Call) -> Value:
 
 def _fully_connected(call: Call) -> Value:
     weights, rows = call.constant(1, "matrix"), call.source
+    if call.options and (spec := call.options._tab.Offset(_QUANT_SPEC_SLOT)):
+        supported(not call.options._tab.VectorLen(spec), "with a quantisation spec of its own")
     supported(not (call.options and call.options.WeightsFormat()), "with shuffled weights")
     if not (call.options and call.options.KeepNumDims()):
         rows = layout.reshape(rows, (-1, weights.shape[1]))
@@ -168,6 +171,7 @@ def _slice_constant(call: Call) -> Constant:
     options = call.options
     supported(data.ndim == 1 and not options.EllipsisMask() | options.NewAxisMask(), "of more than a shape")
     begin, end, stride = (int(bound.item()) for bound in bounds)
+    supported(not options.Offset(), "whose end is an offset")
     if options.ShrinkAxisMask():
         return Constant(np.asarray(data[begin]))
     return Constant(

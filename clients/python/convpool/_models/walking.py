@@ -66,23 +66,31 @@ def _needed(
     return kept[::-1], wanted
 
 
+def _keeps_sizes_exact(result: Constant, operands: Operands) -> bool:
+    """Other types may carry sizes, but once rounded or wrapped, a free batch's could not be recognised."""
+    given = [size for operand in operands if isinstance(operand, Constant) for size in operand.integers()]
+    return result.data.dtype == np.int64 or set(result.data.ravel().tolist()) <= set(given)
+
+
 def _results(operation: Operation, operands: Operands) -> Sequence[Operand]:
-    constants = [operand for operand in operands if isinstance(operand, Constant)]
+    kind, refusal = operation.kind.lower(), "that computes with the size of a free batch"
     is_constant = not any(isinstance(operand, Value) for operand in operands)
-    holds_batch = any(operand.holds_batch for operand in constants)
-    allowed = operation.takes_shapes and (is_constant or operation.kind.lower() == "reshape")
-    supported(allowed or not holds_batch, "that computes with the size of a free batch")
-    if operation.kind.lower() == "shape":
+    holders = [isinstance(operand, Constant) and operand.holds_batch for operand in operands]
+    if holds_batch := any(holders):
+        supported(operation.takes_shapes and (is_constant or kind == "reshape"), refusal)
+        # As a bound, the size would be clamped to the axis, and leave no trace.
+        supported("slice" not in kind or not any(holders[1:]), refusal)
+    if kind == "shape":
         operands, holds_batch = [Constant(np.array(operands[0].shape, np.int64))], True  # type: ignore[union-attr]
     compute = operation.fold if is_constant and operation.fold else operation.translate
     if compute is None:
         raise UnsupportedError("")
-    return [
-        replace(result, holds_batch=any(map(depends_on_batch, result.integers())))
-        if holds_batch and isinstance(result, Constant)
-        else result
-        for result in compute(operands)
-    ]
+    results = list(compute(operands))
+    for position, result in enumerate(results):
+        if holds_batch and isinstance(result, Constant):
+            supported(_keeps_sizes_exact(result, operands), refusal)
+            results[position] = replace(result, holds_batch=any(map(depends_on_batch, result.integers())))
+    return results
 
 
 def translate(
