@@ -33,7 +33,8 @@ def main(
 
     scores = [*(report.cpu_scores if device.info.is_cpu else report.gpu_scores)(tables, nets), *service]
     report.plot(scores, str(device.info), picture)
-    head = f"# Results: {device.info.name}\n\nWritten by `python -m benchmarks`; see the [method](../performance.md#method)."
+    origin = "Written by `python -m benchmarks`; see the [method](../performance.md#method)."
+    head = f"# Results: {device.info.name}\n\n{origin}"
     summary = f"{head}\n\n{report.table(scores)}\n\n![Each measure against its target]({picture.name})\n\n"
     page.write_text(summary + page.read_text(encoding="utf-8").rstrip() + "\n", encoding="utf-8")
     typer.echo(report.table(scores))

@@ -20,6 +20,7 @@ from .latency import summary, timed_meanwhile
 QUEUE = 16
 JOB_SECONDS = 0.04  # Slow enough for one Python process to offer ten times as many.
 MOST_STEPS = 2048
+PROMPT_MS = 1000  # Kubernetes's default timeout for a probe.
 IMAGE = np.random.default_rng(0).standard_normal((1, 48, 48, 4)).astype(np.float32)
 
 
@@ -91,15 +92,17 @@ async def _offer(port: int, id: str, rate: float, seconds: float) -> tuple[dict[
 
 
 def main(factor: float = 10, seconds: float = 20) -> None:
-    """Fails unless the load is reached, each answer is right or a 503, and health always answers."""
-    with Server("--max-queue", QUEUE) as server, httpx.Client(base_url=server.url) as http:
+    """Fails unless the load is reached, each answer is right or a 503, and both 503 and health are prompt."""
+    anew = httpx.Limits(max_keepalive_connections=0)  # As an orchestrator's probe connects.
+    with Server("--max-queue", QUEUE) as server, httpx.Client(base_url=server.url, limits=anew) as http:
         id, capacity = _calibrate(server.url)
         with timed_meanwhile(lambda: http.get("/healthz").raise_for_status()) as health:
             times, offered = asyncio.run(_offer(server.port, id, factor * capacity, seconds))
     print(f"Requests a second: capacity {capacity:.0f}, offered {offered:.0f}; the queue holds {QUEUE}")
     for outcome, taken in {**times, "/healthz": health}.items():
         print(f"{outcome}: {summary(taken)}")
-    if times.keys() != {"200", "503"} or offered < 0.95 * factor * capacity:
+    slowest = max([*health, *times.get("503", [])])
+    if times.keys() != {"200", "503"} or offered < 0.95 * factor * capacity or slowest > PROMPT_MS:
         raise typer.Exit(1)
 
 

@@ -58,13 +58,14 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.settings = chosen
     app.state.sends_views = False  # ASGI promises a server only bytes.
     # Endpoints take the request alone, so plain routes spare each call FastAPI's search for dependencies.
-    app.router.routes[:0] = [
+    plain_routes = [
         Route(route.path, route.endpoint, methods=route.methods)
         for router in _ROUTERS
         for route in router.routes
         if isinstance(route, Route)
     ]
-    app.add_middleware(Gate, settings=chosen, key=chosen.read_key())
+    app.router.routes[:0] = plain_routes
+    app.add_middleware(Gate, settings=chosen, key=chosen.read_key(), routes=plain_routes)
     replies.handle_unrouted(app)
     openapi.install(app)
     return app

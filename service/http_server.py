@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import socket
 from typing import Any
 
@@ -12,8 +13,32 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from .api.bodies import PROGRESS_BYTES
 from .settings import Settings
 
+_OBJECTS_PER_COLLECTION = 20_000
 _MAX_HEAD_BYTES = 2**19  # More than one read can bring, so the end of a body never counts as a long head.
 _ACCEPTS_PER_TURN = 16
+
+
+class _Corked:
+    """A transport that sends a reply's head with the start of its body, which saves a system call."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head = b""
+        self._is_first = True
+
+    def write(self, data: bytes) -> None:
+        if self._is_first and data.startswith(b"HTTP/1.1 200"):  # Its body follows at once.
+            self._head = data
+        else:
+            self._transport.writelines((self._head, data))
+            self._head = b""
+        self._is_first = False
+
+    def is_closing(self) -> bool:
+        return self._transport.is_closing()
+
+    def close(self) -> None:
+        self._transport.close()
 
 
 class _Connection(HttpToolsProtocol):
@@ -51,6 +76,16 @@ class _Connection(HttpToolsProtocol):
         if self._reading:
             self._reading.cancel()
             self._reading = None
+
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        if self.scope["method"] == "POST" and self.cycle and self.cycle.scope is self.scope:
+            self.cycle.transport = _Corked(self.transport)  # type: ignore[assignment]
+
+    def on_body(self, body: bytes) -> None:
+        if not self.cycle.body:  # Added to empty bytes, a chunk is passed on; a bytearray copies it twice.
+            self.cycle.body = b""  # type: ignore[assignment]
+        super().on_body(body)
 
     def pause_writing(self) -> None:
         super().pause_writing()
@@ -108,6 +143,12 @@ class HttpServer(uvicorn.Server):
             for _ in range(_ACCEPTS_PER_TURN - 1):
                 twin = socket.fromfd(listener.fileno(), listener.family, listener.type)
                 self.servers.append(await loop.create_server(connect, sock=twin, backlog=self.config.backlog))
+
+    async def main_loop(self) -> None:
+        # What exists by now stays for good. Without this, collections take a tenth of the time under load.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        await super().main_loop()
 
     async def on_tick(self, counter: int) -> bool:
         self.lost_device = self._state.engine.failure is not None

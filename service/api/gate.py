@@ -4,9 +4,11 @@ import asyncio
 import hmac
 import logging
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from fastapi import Request
+from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from convpool import Code, Status, StatusError
@@ -27,8 +29,9 @@ _GONE = "CANCELLED"  # For logs and metrics alone, since no reply carries it.
 class Gate:
     """Checks the key, starts the deadline, turns each failure into a Status, and counts and logs."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, key: str | None) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings, key: str | None, routes: Sequence[Route]) -> None:
         self._app = app
+        self._posts = [route for route in routes if "POST" in (route.methods or ())]
         self._key = key.encode() if key else None
         self._logs_all = settings.log_requests
 
@@ -67,7 +70,7 @@ class Gate:
                 if self._key and path not in _HEALTH_PATHS:
                     _check_key(call, self._key)
                 _start_deadline(call)
-                return await self._app(scope, call.receive, send)
+                return await self._dispatch(path, scope, call.receive, send)
             except asyncio.CancelledError:
                 if call.interruption is None or (call.task and call.task.uncancel()):
                     raise  # The server's own doing.
@@ -80,6 +83,16 @@ class Gate:
                 raise
         await response(scope, call.receive, send)
         return None
+
+    async def _dispatch(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
+        """Calls a POST's endpoint itself: the framework's layers in between only catch what the gate does."""
+        for route in self._posts if scope["method"] == "POST" else ():
+            if found := route.path_regex.match(path):
+                scope["path_params"] = found.groupdict()
+                response = await route.endpoint(Request(scope, receive))
+                await response(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
 
 
 def _check_key(call: Call, key: bytes) -> None:

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Request, Response
 from ..engine.pool import Function
 from ..engine.refusals import choices, not_found, show
 from .bodies import RunBody, read_body, read_tensors
+from .calls import call_of
 from .endpoint import Endpoint
 from .replies import reply
 from .reply_schemas import FunctionSummary, Reply, RunReply
@@ -48,4 +49,5 @@ async def run_model(request: Request) -> Response:
         raise not_found("name", f"unknown model {show(name)}; {hint}")
     body = await read_body(request, RunBody)
     tensors = await read_tensors(request, body.inputs, "inputs")
+    call_of(request).lap("decode")
     return await run_and_reply(request, models[name], tensors, cached=True, profile=body.profile)

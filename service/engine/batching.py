@@ -55,7 +55,7 @@ def join(requests: Sequence[Mapping[str, Array]], host: HostMemory) -> dict[str,
     for name, first in requests[0].items():
         parts = [request[name] for request in requests]
         memory = host.allocate(sum(part.nbytes for part in parts)).view(DTYPES[first.dtype.name])
-        joined[name] = np.concatenate(parts, out=memory.reshape(-1, *first.shape[1:]))
+        joined[name] = np.concatenate(parts, out=memory.reshape(sum(map(len, parts)), *first.shape[1:]))
     return joined
 
 

@@ -4,8 +4,9 @@ import asyncio
 import functools
 import os
 import time
-from collections.abc import AsyncIterator, Coroutine, Iterator, Mapping
+from collections.abc import Coroutine, Mapping
 from typing import Any, Self, TypeAlias, TypeVar, Unpack
+from urllib.request import getproxies
 
 import httpx
 
@@ -17,29 +18,13 @@ from ._model import Arrays, LoadOptions, Model, ModelPath
 from ._operators import Operators
 from ._retries import DEFAULT_RETRIES, Retries
 from ._status import StatusError
+from ._transport import DirectTransport, Upload
 
 T = TypeVar("T")
 Later: TypeAlias = Coroutine[Any, Any, T]
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 DEFAULT_TIMEOUT = 300.0  # A network's first run compiles dozens of kernels.
-_SLICE = 1 << 18  # httpx copies what it sends; a slice this small stays in the processor's cache.
-
-
-class _Upload(httpx.SyncByteStream, httpx.AsyncByteStream):
-    """A body that refers to the caller's arrays."""
-
-    def __init__(self, pieces: list[_msgpack.Chunk]) -> None:
-        self._pieces = pieces
-
-    def __iter__(self) -> Iterator[bytes]:
-        for piece in self._pieces:
-            for start in range(0, len(piece), _SLICE):
-                yield bytes(piece[start : start + _SLICE])
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        for piece in self:
-            yield piece
 
 
 def _http_options(url: str, api_key: str | None, timeout: float | None) -> dict[str, Any]:
@@ -51,20 +36,21 @@ def _http_options(url: str, api_key: str | None, timeout: float | None) -> dict[
     return {"base_url": url if "://" in url else f"http://{url}", "headers": headers, "timeout": timeout}
 
 
+def _open(options: dict[str, Any], transport: httpx.BaseTransport | None) -> httpx.Client:
+    """TLS and proxies are left to httpx's own transport."""
+    is_direct = httpx.URL(options["base_url"]).scheme == "http" and not getproxies().keys() & {"http", "all"}
+    return httpx.Client(transport=transport or (DirectTransport() if is_direct else None), **options)
+
+
 def _request(http: httpx.Client | httpx.AsyncClient, call: Call) -> httpx.Request:
-    request = http.build_request(call.method, call.path)
-    if call.body is not None:
-        pieces = _msgpack.pack(call.body)
-        request.headers["Content-Type"] = _msgpack.MEDIA_TYPE
-        request.headers["Content-Length"] = str(sum(map(len, pieces)))
-        return httpx.Request(
-            call.method,
-            request.url,
-            headers=request.headers,
-            stream=_Upload(pieces),
-            extensions=request.extensions,
-        )
-    return request
+    if call.body is None:
+        return http.build_request(call.method, call.path)
+    pieces = _msgpack.pack(call.body)
+    headers = {"Content-Type": _msgpack.MEDIA_TYPE, "Content-Length": str(sum(map(len, pieces)))}
+    blank = http.build_request(call.method, call.path, headers=headers)
+    return httpx.Request(
+        call.method, blank.url, headers=blank.headers, stream=Upload(pieces), extensions=blank.extensions
+    )
 
 
 class Client(Operators[Result]):
@@ -80,7 +66,7 @@ class Client(Operators[Result]):
         transport: httpx.BaseTransport | None = None,
     ) -> None:
         options = _http_options(url, api_key, timeout)
-        self._connect = functools.partial(httpx.Client, transport=transport, **options)
+        self._connect = functools.partial(_open, options, transport)
         self._http, self._pid = self._connect(), os.getpid()
         self._retries = retries
 
@@ -172,6 +158,7 @@ class Client(Operators[Result]):
                 reader.feed(chunk)
         finally:
             response.close()
+            del response.stream  # It refers back, which would keep the request's arrays until a collection.
         return reader.finish()
 
 
@@ -263,4 +250,5 @@ class AsyncClient(Operators[Later[Result]]):
                 reader.feed(chunk)
         finally:
             await response.aclose()
+            del response.stream
         return reader.finish()

@@ -35,23 +35,24 @@ def pack(message: dict[str, Any]) -> list[Chunk]:
     """Returns the message in pieces. A large memoryview that is a map's value is a piece of its own."""
     packer = msgpack.Packer(default=_to_builtin, autoreset=False, unicode_errors="backslashreplace")
     pieces: list[Chunk] = []
-
-    def add(mapping: dict[Any, Any]) -> None:
-        packer.pack_map_header(len(mapping))
-        for key, value in mapping.items():
-            packer.pack(key)
-            if type(value) is dict:
-                add(value)
-            elif type(value) is memoryview and len(value) >= LARGE:
-                pieces.extend((packer.bytes() + bytes([_BIN32]) + len(value).to_bytes(4), value))
-                packer.reset()
-            else:
-                packer.pack(value)
-
-    add(message)
+    _add_map(packer, pieces, message)
     if rest := packer.bytes():
         pieces.append(rest)
     return pieces
+
+
+def _add_map(packer: msgpack.Packer, pieces: list[Chunk], mapping: dict[Any, Any]) -> None:
+    """Not a closure, which would refer to itself, and so keep the tensors until the collector ran."""
+    packer.pack_map_header(len(mapping))
+    for key, value in mapping.items():
+        packer.pack(key)
+        if type(value) is dict:
+            _add_map(packer, pieces, value)
+        elif type(value) is memoryview and len(value) >= LARGE:
+            pieces.extend((packer.bytes() + bytes([_BIN32]) + len(value).to_bytes(4), value))
+            packer.reset()
+        else:
+            packer.pack(value)
 
 
 def _to_builtin(value: object) -> Any:
