@@ -86,8 +86,8 @@ class Engine:
         if function := self._look_up(definition.id):
             return function, True
         if definition.id not in self._configuring:
-            task = self._configuring[definition.id] = _shared(self._configure(definition))
-            task.add_done_callback(lambda _: self._configuring.pop(definition.id))
+            self._configuring[definition.id] = _shared(self._configure(definition))
+            self._configuring[definition.id].add_done_callback(lambda _: self._configuring.pop(definition.id))
         return await asyncio.shield(self._configuring[definition.id]), False
 
     async def create(self, definition: Definition) -> Function:
@@ -168,13 +168,18 @@ class Engine:
     async def _for_batch(self, function: Function, batch: int) -> Executables:
         """Another batch size is planned anew, and shares the programs and the constants."""
         batches = function.batches
-        preparing = batches.get(batch)
-        if preparing is None or (preparing.done() and preparing.exception()):
-            preparing = batches[batch] = _shared(self._surviving(self._prepare, function.definition, batch))
+
+        def forget_failure(done: asyncio.Future[Executables]) -> None:
+            if (done.cancelled() or done.exception()) and batches.get(batch) is done:
+                del batches[batch]
+
+        if batch not in batches:
+            batches[batch] = _shared(self._surviving(self._prepare, function.definition, batch))
+            batches[batch].add_done_callback(forget_failure)
         batches.move_to_end(batch)
         if len(batches) > _BATCH_SIZES_KEPT:
             batches.popitem(last=False)
-        return await asyncio.shield(preparing)
+        return await asyncio.shield(batches[batch])
 
     async def _prepare_joined(self, function: Function) -> None:
         """No request waits for this. It ends at the first size that is past a limit."""
@@ -212,7 +217,10 @@ async def _awaited(shared: Future[T]) -> T:
 
 
 def _shared(work: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
-    """A task that several requests may wait for, and whose failure is no news if they have all gone."""
+    """A task that several requests may wait for, and whose failure is no news if they have all gone.
+
+    A failure's traceback holds their tensors, so keep no failed task, not even in a waiter's variable.
+    """
     task = asyncio.ensure_future(work)
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
     return task

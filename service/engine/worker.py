@@ -53,6 +53,9 @@ class Workers:
             with self._changed, contextlib.suppress(ValueError):
                 self._jobs.remove(job)
             raise
+        except Exception:
+            del job.future  # The error's traceback leads back to it, and a cycle would keep the run's memory.
+            raise
 
     def release_scratch(self) -> None:
         """Waits for the jobs that are running."""

@@ -35,7 +35,7 @@ def run_together(server, calls):
         futures = []
         for call in calls:
             futures.append(threads.submit(call))
-            wait_until(lambda: worker.calls + server.engine.workers.depth == len(futures))
+            wait_until(lambda: worker.calls == 1 and server.engine.workers.depth == len(futures) - 1)
         wait_until(
             lambda: all(function.joining.done() for function in server.engine.pool if function.joining)
         )
@@ -74,8 +74,8 @@ def test_requests_with_their_own_weights_are_not_joined(inside, rng):
 
 
 def test_a_step_that_would_mix_items_cannot_have_a_free_batch(inside):
-    with pytest.raises(StatusError):
-        inside.client.function("softmax", {"axis": 0}, {"input": TensorSpec("float32", (None, 4))})
+    with pytest.raises(StatusError, match="a free batch stays first"):
+        inside.client.function("transpose", {"order": [1, 0]}, {"input": TensorSpec("float32", (None, 4))})
 
 
 def test_a_batch_stays_within_the_limit_on_one_run(rng):
