@@ -107,9 +107,9 @@ class DirectTransport(httpx.BaseTransport):
         except BaseException:
             connection.close()
             raise
-        return httpx.Response(
-            reply.status, headers=reply.getheaders(), stream=_Download(self, connection, reply)
-        )
+        # Given text, httpx would take only ASCII.
+        headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in reply.getheaders()]
+        return httpx.Response(reply.status, headers=headers, stream=_Download(self, connection, reply))
 
     def close(self) -> None:
         while self.idle:
