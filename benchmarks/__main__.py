@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from convpool_server.app import open_device
+from convpool_server.engine.tuning_cache import TuningCache
 from convpool_server.settings import Settings
 
 from . import layers, networks, report, scaling, wire
@@ -33,7 +34,9 @@ def main(
 
     scores = [*(report.cpu_scores if device.info.is_cpu else report.gpu_scores)(tables, nets), *service]
     report.plot(scores, str(device.info), picture)
-    origin = "Written by `python -m benchmarks`; see the [method](../performance.md#method)."
+    tuned = len(TuningCache(Settings().cache_dir, device.info).winners)
+    origin = f"Written by `python -m benchmarks`, with {tuned or 'no'} layers in the tuning cache."
+    origin += " See the [method](../performance.md#method)."
     head = f"# Results: {device.info.name}\n\n{origin}"
     summary = f"{head}\n\n{report.table(scores)}\n\n![Each measure against its target]({picture.name})\n\n"
     page.write_text(summary + page.read_text(encoding="utf-8").rstrip() + "\n", encoding="utf-8")

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from pathlib import Path
 
 import typer
 
@@ -21,6 +22,7 @@ GROWN = {"batch": Layer("depthwise", 20, 250, 32), "pixels": Layer("depthwise", 
 def _costs(layer: Layer, runs: int) -> dict[str, float]:
     with Server() as server, Client(server.url) as client:
         function, x = depthwise_function(client, layer)
+        Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")  # Forgets the compiler's peak.
         idle, round_trips, kernels = megabytes_of(server.process.pid, "VmRSS"), [], []
         for _ in range(runs + 3):  # The first few fill the pool of host memory.
             started = time.perf_counter()

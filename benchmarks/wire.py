@@ -43,9 +43,7 @@ function init(arguments) wrk.body = io.open(arguments[1], "rb"):read("*all") end
 @contextmanager
 def plain_server(on_gpu: bool) -> Iterator[str]:
     command = [sys.executable, "-W", "ignore", "-m", "uvicorn", "benchmarks.plain_server:app"]
-    # As a user would start it: without the allocator settings that the layers' peers are given.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
-    env["PLAIN_SERVER_DEVICE"] = "cuda" if on_gpu else "cpu"
+    env = os.environ | {"PLAIN_SERVER_DEVICE": "cuda" if on_gpu else "cpu"}
     with subprocess.Popen(
         [*command, "--port", "0", "--no-access-log"], stderr=subprocess.PIPE, text=True, env=env
     ) as server:

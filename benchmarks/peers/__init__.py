@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 from convpool._tensor import Array
 
@@ -45,10 +46,11 @@ class Peer:
     """Holds one prepared case at a time."""
 
     def __init__(self, module: str) -> None:
-        # Otherwise glibc returns each large result to the system, and the peer pays its page faults again.
-        os.environ |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**33)}
         self._module = module
         self._process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        # Otherwise glibc returns each large result to the system, and the peer pays its page faults again.
+        with patch.dict(os.environ, MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(2**33)):
+            self._process.submit(os.getpid).result()  # Starts the process.
 
     def prepare(self, function: str, *arguments: Any) -> Array:
         return self._process.submit(_prepare, self._module, function, arguments).result()

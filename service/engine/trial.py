@@ -1,5 +1,6 @@
 """Timing a plan on its device, for the tuner and the benchmarks."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Mapping
@@ -42,11 +43,12 @@ class Trial:
         self.outputs = self._outcomes[0].outputs
 
     def microseconds(self, runs: int) -> float:
-        """One run: on a GPU the median by events, on a CPU the mean by the clock, launching included."""
-        started = time.perf_counter()
-        turns = (self._copies[turn % len(self._copies)] for turn in range(runs))
-        launched = [runner.launch(executable) for runner, executable in turns]
-        self._copies[0][0].queue.finish()
+        """One run: on a GPU the median by events, on a CPU the mean by the clock, with a wait for each."""
+        started, launched = time.perf_counter(), []
+        for runner, executable in itertools.islice(itertools.cycle(self._copies), runs):
+            launched.append(runner.launch(executable))
+            if self._is_cpu or len(launched) == runs:
+                runner.queue.finish()
         if self._is_cpu:
             return (time.perf_counter() - started) / runs * 1e6
         return statistics.median(elapsed_us(events[0], events[-1]) for events in launched)

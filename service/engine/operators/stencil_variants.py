@@ -96,16 +96,20 @@ def _gpu_default(window: Window, itemsize: int, widest: int) -> Variant:
     """Tall tiles of narrow vectors: a warp then reads whole cache lines, and few cells twice."""
     rows, columns = window.axes
     pairs, tall = min(widest, 2), even_tile(rows.outputs, (8, 7))
-    slides = rows.dilation == 1 and widest > 1
-    if itemsize == 1 and slides and window.taps <= 9:  # Bound by converting codes, which a strip does once.
-        return Variant("strips", widest, 14, 8 // widest, 128, (1,))
-    if rows.stride > 1 or columns.stride > 1:  # Little is shared, so many small items serve best.
+    is_strided = rows.stride > 1 or columns.stride > 1
+    if itemsize == 1 and widest == 4 and window.taps <= 25:  # Codes are unpacked fastest a word at a time.
+        return Variant("tiles", 4, *((2, 4) if is_strided or window.taps > 9 else (tall, 2)), 128)
+    if is_strided:  # Little is shared, so many small items serve best.
         lanes = min(widest, 8 // itemsize)
         return Variant("tiles", lanes, 2, 1 if lanes == 2 and itemsize == 4 else 2, 128)
     if window.source.planar and columns.outputs <= 16:
         return Variant("tiles", 1, tall, 1, 128)
     if window.taps <= 9 or widest == 1:
         return Variant("tiles", pairs, tall, 2, 128)
-    if window.taps <= 25 and slides and 1 < columns.size <= 5:
-        return Variant("strips", pairs, 28, even_tile(columns.outputs, (7, 4)), 128, (2,))
-    return Variant("tiles", pairs, 4, 4, 128)
+    if rows.dilation > 1 or rows.size == 1 or not 1 < columns.size <= 7:
+        return Variant("tiles", pairs, 4, 4, 128)
+    # A strip keeps all its weights in registers, so the larger the window, the fewer lanes it has room for.
+    width = even_tile(columns.outputs, (7, 4))
+    if window.taps <= 25:
+        return Variant("strips", pairs, 28, width, 128, (2,))
+    return Variant("strips", 1, 56, width, 128, (1,))
