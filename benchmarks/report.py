@@ -50,7 +50,7 @@ def gpu_scores(tables: Tables, nets: list[networks.Row]) -> Iterator[Score]:
         small = [row for row in tables[f"depthwise {dtype}"] if row.layer.size == 3]
         for name, rows in (("3×3 depthwise", small), ("pooling", tables[f"pooling {dtype}"])):
             share = statistics.geometric_mean(row.of_copy for row in rows)
-            yield Score(f"{name} {dtype}, of copy bandwidth", share, 0.85, "{:.0%}")
+            yield Score(f"{name} {dtype}, of copy bandwidth", share, 0.85, "{:.1%}")
     yield Score(
         "MobileNetV2 float16 batch 64, of a CUDA graph",
         _network(nets, "float16", 64, "PyTorch in a CUDA graph"),
