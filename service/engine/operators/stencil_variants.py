@@ -101,9 +101,9 @@ def _gpu_default(window: Window, itemsize: int, widest: int) -> Variant:
         return Variant("tiles", 4, *((2, 4) if is_strided or window.taps > 9 else (tall, 2)), 128)
     if is_strided:  # Little is shared, so many small items serve best.
         lanes = min(widest, 8 // itemsize)
-        if lanes * itemsize < 8:
-            return Variant("tiles", lanes, 2, 2, 128)
-        return Variant("tiles", lanes, 2 if rows.size > rows.stride else 1, 1, 128)
+        if lanes * itemsize == 8 and all(axis.size <= axis.stride for axis in window.axes):
+            return Variant("tiles", lanes, 1, 1, 128)
+        return Variant("tiles", lanes, 2, 1 if lanes == 2 and itemsize == 4 else 2, 128)
     if window.source.planar and columns.outputs <= 16:
         return Variant("tiles", 1, tall, 1, 128)
     if window.taps <= 9 or widest == 1:
