@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 _BATCH_SIZES_KEPT = 8
+_ROOM_SECONDS = 1  # A pool that is full of busy functions mostly has an idle one within milliseconds.
 
 
 class Engine:
@@ -50,6 +51,7 @@ class Engine:
         self.hits = self.misses = 0
         self.waiting_for_compiles = 0
         self._limits = limits
+        self._one_went_idle = asyncio.Event()
         self._probes = [Probe(device.context) for device in devices]
         # These threads never wait for a compile, so a function that needs none is not held up by one.
         self._helpers = ThreadPoolExecutor(4, "convpool-configure")
@@ -93,13 +95,15 @@ class Engine:
     async def create(self, definition: Definition) -> Function:
         """Like `obtain`, for a caller who will come back with only the id."""
         function, _ = await self.obtain(definition)
-        if pooled := self.pool.get(definition.id):
-            return pooled
-        if not self.pool.add(function):
-            raise unavailable(
-                "the pool is full of functions that are in use (max_functions, pool_memory_share)"
-            )
-        return function
+        try:
+            async with asyncio.timeout(_ROOM_SECONDS):
+                while not self.pool.add(function):
+                    self._one_went_idle.clear()
+                    await self._one_went_idle.wait()
+        except TimeoutError:
+            message = "the pool is full of functions that are in use (max_functions, pool_memory_share)"
+            raise unavailable(message) from None
+        return self.pool.get(definition.id) or function
 
     async def run(
         self,
@@ -114,16 +118,20 @@ class Engine:
         arrays, batch = function.definition.match(tensors)
         caller = caller or Caller()
         function.users += 1
+        function.items += batch
         try:
             executables = function.base if batch == 1 else await self._for_batch(function, batch)
             caller.expect(executables[0].plan.outputs)
-            if function.users > 1 and function.joining is None:
+            if function.wants_joined_size and (function.joining is None or function.joining.done()):
                 function.joining = _shared(self._prepare_joined(function))
             return await self._surviving(
                 lambda: self.workers.run(Job(executables, arrays, batch, function.joined, profile, caller))
             )
         finally:
             function.users -= 1
+            function.items -= batch
+            if not function.users:
+                self._one_went_idle.set()
 
     def _look_up(self, id: str) -> Function | None:
         if function := self.pool.get(id):
@@ -162,6 +170,7 @@ class Engine:
         }
         optimized = all(executable.plan.optimized for executable in executables)
         function = Function(definition, executables[0].plan.outputs, optimized, holdings, executables)
+        function.unprepared = joined_sizes(executables[0].plan)
         self.pool.add(function)
         return function
 
@@ -183,8 +192,10 @@ class Engine:
 
     async def _prepare_joined(self, function: Function) -> None:
         """No request waits for this. It ends at the first size that is past a limit."""
-        for size in joined_sizes(function.base[0].plan):
+        while function.wants_joined_size:
+            (size, *larger), function.unprepared = function.unprepared, []
             function.joined[size] = await self._prepare(function.definition, size)
+            function.unprepared = larger
 
     async def _prepare(self, definition: Definition, batch: int) -> Executables:
         self.check_ready()

@@ -21,15 +21,21 @@ class Function:
     holdings: Mapping[tuple[int, bytes], int]  # The size of each constant, by device and digest.
     base: Executables  # For a batch of 1, or the only shape. It keeps the constants on the devices.
     batches: OrderedDict[int, asyncio.Future[Executables]] = field(default_factory=OrderedDict)
-    # For running waiting requests as one, by their total batch. Filled once two requests overlap.
+    # For running waiting requests as one, by their total batch. A size is prepared once that much waits.
     joined: dict[int, Executables] = field(default_factory=dict)
     joining: asyncio.Future[None] | None = None
+    unprepared: list[int] = field(default_factory=list)
     users: int = 0
+    items: int = 0  # The batch sizes of its users, added up.
     pinned: bool = False
 
     @property
     def is_idle(self) -> bool:
         return not (self.users or self.pinned)
+
+    @property
+    def wants_joined_size(self) -> bool:
+        return self.users > 1 and bool(self.unprepared) and self.unprepared[0] <= self.items
 
     @property
     def device_bytes(self) -> int:

@@ -11,11 +11,12 @@ import oracle
 from convpool import StatusError, TensorSpec
 from convpool._exchange import wire_inputs
 from convpool_server.app import open_device
+from convpool_server.engine import engine
 from convpool_server.engine.definition import Definition
 from convpool_server.engine.executable import Executable
 from convpool_server.engine.runner import Runner
 from convpool_server.settings import Settings
-from support.inside import InsideServer, wait_until
+from support.inside import PATIENCE, InsideServer, wait_until
 from support.kernels import POISON
 
 CONFIG = {"layout": "NHWC", "padding": 1}
@@ -104,3 +105,21 @@ def test_inputs_uploaded_ahead_reach_their_own_run(rng):
             )
             oracle.assert_matches(outcome.outputs["output"], oracle.pool2d(x, **config), exact=True)
     assert runner.prefetch.hits == 2
+
+
+def test_a_new_function_waits_for_a_busy_pool_to_have_room(monkeypatch):
+    monkeypatch.setattr(engine, "_ROOM_SECONDS", PATIENCE)
+    with closing(InsideServer(max_functions=1)) as server, ThreadPoolExecutor(2) as threads:
+
+        def create(value):
+            inputs = {"input": FREE, "weights": np.full(WEIGHTS, value, np.float32)}
+            return server.client.function("depthwise_conv2d", CONFIG, inputs)
+
+        busy = create(1)
+        with server.held_worker() as worker:
+            threads.submit(busy, np.ones((1, *ITEM)))
+            wait_until(lambda: worker.calls)
+            creating = threads.submit(create, 2)
+            wait_until(lambda: server.engine.misses == 2 and not server.engine._configuring)
+            assert not creating.done()
+        assert [creating.result().id] == [function["id"] for function in server.client.functions()]
