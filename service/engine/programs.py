@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 import pyopencl as cl
+from pyopencl import invoker
 
 from . import pocl
 from .binaries import BinaryCache
@@ -24,6 +25,11 @@ _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 # Some compilers report their progress in the log of a successful build.
 warnings.filterwarnings("ignore", category=cl.CompilerWarning)
+
+
+# For every kernel object pyopencl writes a Python module, whose source then stays in `linecache` for good.
+# One for each kernel's signature is enough.
+invoker._generate_enqueue_and_set_args_module = functools.cache(invoker._generate_enqueue_and_set_args_module)
 
 
 @functools.cache
