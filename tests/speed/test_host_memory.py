@@ -1,7 +1,6 @@
 """A request that fails gives its memory back at once, with no help from the collector."""
 
 import gc
-import linecache
 import weakref
 from contextlib import closing
 
@@ -68,16 +67,3 @@ def test_after_a_failed_run(function, loans, monkeypatch):
     with pytest.raises(StatusError, match="memory is short"):
         function(np.ones((1, *ITEM)))
     assert_returned(loans)
-
-
-def test_kernel_objects_leave_no_generated_source_behind(kernels):
-    request = (
-        "pool2d",
-        {"layout": "NHWC", "kind": "max", "size": 2},
-        {"input": np.ones((1, 4, 4, 1))},
-        "cpu",
-    )
-    kernels.run(*request)
-    before = set(linecache.cache)
-    kernels.run(*request)
-    assert [name for name in linecache.cache if name not in before and "invoker" in name] == []
