@@ -44,10 +44,6 @@ class Definition:
             op, config, {name: tensors[name] for name in tensors if name not in constants}, constants
         )
 
-    @property
-    def has_free_batch(self) -> bool:
-        return any(info.free_batch for info in self.inputs.values())
-
     def fill(self, plan: Plan, batch: int = 1) -> Plan:
         """Adds this function to an empty plan, or raises the refusal that it meets."""
         for name, info in self.inputs.items():
