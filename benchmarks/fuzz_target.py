@@ -11,8 +11,8 @@ import numpy as np
 from fastapi import FastAPI
 
 from convpool._codec import WireTensor
+from convpool_server.api.media import JSON, MSGPACK
 from convpool_server.api.openapi import document
-from convpool_server.api.replies import JSON, MSGPACK
 from convpool_server.app import create_app
 from convpool_server.engine.definition import Definition
 from convpool_server.settings import Settings

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
+from starlette.datastructures import State
 from starlette.routing import Route
 
 from .api import health, inference_protocol, metrics, models, openapi, replies, routes
@@ -21,6 +22,13 @@ from .settings import Settings
 
 log = logging.getLogger(__name__)
 _ROUTERS = (routes.router, models.router, inference_protocol.router, health.router, metrics.router)
+
+
+class _State(State):
+    """Keeps plain attributes. The framework's own finds each by way of a failed search."""
+
+    def __setattr__(self, key: str, value: object) -> None:
+        object.__setattr__(self, key, value)
 
 
 def choose_devices(settings: Settings) -> list[DeviceInfo]:
@@ -43,7 +51,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         log.info("Computing on %s%s", device.info, "; no GPU was found (see `convpool devices`)" * fell_back)
     engine = app.state.engine = Engine(devices, settings)
     try:
-        app.state.calls = Calls(settings)
+        app.state.calls = Calls(engine, settings)
         app.state.metrics = metrics.Metrics(engine, app.state.calls)
         app.state.models = await load_models(engine, settings.models) if settings.models else {}
         yield
@@ -55,6 +63,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     """Makes no OpenCL call: devices open when the application starts, so a process may fork until then."""
     chosen = settings or Settings()
     app = FastAPI(title="convpool", lifespan=_lifespan, redoc_url=None, redirect_slashes=False)
+    app.state = _State()
     app.state.settings = chosen
     app.state.sends_views = False  # ASGI promises a server only bytes.
     # Endpoints take the request alone, so plain routes spare each call FastAPI's search for dependencies.
@@ -65,7 +74,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         if isinstance(route, Route)
     ]
     app.router.routes[:0] = plain_routes
-    app.add_middleware(Gate, settings=chosen, key=chosen.read_key(), routes=plain_routes)
+    app.add_middleware(Gate, owner=app, key=chosen.read_key(), routes=plain_routes)
     replies.handle_unrouted(app)
     openapi.install(app)
     return app

@@ -11,6 +11,7 @@ from fastapi import FastAPI
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from .api.bodies import PROGRESS_BYTES
+from .api.gate import Gate
 from .settings import Settings
 
 _OBJECTS_PER_COLLECTION = 20_000
@@ -111,7 +112,7 @@ class HttpServer(uvicorn.Server):
         connection: Any = functools.partial(_Connection, stall_seconds=settings.stall_seconds)
         app.state.sends_views = True
         config = uvicorn.Config(
-            app,
+            Gate.of(app),
             host=settings.http_host,
             port=settings.http_port,
             http=connection,

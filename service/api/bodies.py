@@ -4,10 +4,9 @@ import json
 import math
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any
 
-from fastapi import Request
 from pydantic import WithJsonSchema
 
 from convpool import Code, StatusError, _msgpack
@@ -17,8 +16,9 @@ from convpool._tensor import Array
 from ..engine.refusals import Model, exhausted, parse, show
 from ..engine.schema import Flag, Name, Schema
 from ..settings import Settings
-from .calls import BYTES_PER_VALUE, Call, CallerGoneError, call_of, engine_of
-from .replies import JSON, MSGPACK, BadRequestError, media_type
+from .calls import BYTES_PER_VALUE, Call, CallerGoneError
+from .media import JSON, MSGPACK
+from .replies import BadRequestError
 
 PROGRESS_BYTES = 1 << 16  # An upload that brings less than this in stall_seconds has stalled.
 _VALUES_ON_THE_LOOP = 1 << 12  # More are looked through on another thread.
@@ -64,67 +64,59 @@ def decode_tensors(tensors: Mapping[str, Any], field: str) -> dict[str, WireTens
     }
 
 
-async def read_tensors(request: Request, tensors: Mapping[str, Any], field: str) -> dict[str, WireTensor]:
-    if call_of(request).values > _VALUES_ON_THE_LOOP:
-        return await engine_of(request).aside(decode_tensors, tensors, field)
+async def read_tensors(call: Call, tensors: Mapping[str, Any], field: str) -> dict[str, WireTensor]:
+    if call.values > _VALUES_ON_THE_LOOP:
+        return await call.engine.aside(decode_tensors, tensors, field)
     return decode_tensors(tensors, field)
 
 
-async def read_body(request: Request, model: type[Model]) -> Model:
-    declared = call_of(request).header(b"content-type")
-    if (kind := media_type(declared)) is None:
-        raise BadRequestError(f"Content-Type must be {MSGPACK} or {JSON}, got {show(declared)}", 415)
-    refuse_compression(request)
-    return parse(model, await (read_json(request) if kind == JSON else _read_msgpack(request)), "")
+async def read_body(call: Call, model: type[Model]) -> Model:
+    if (kind := call.formats.body) is None:
+        declared = show(call.header(b"content-type"))
+        raise BadRequestError(f"Content-Type must be {MSGPACK} or {JSON}, got {declared}", 415)
+    refuse_compression(call)
+    return parse(model, await (read_json(call) if kind == JSON else _read_msgpack(call)), "")
 
 
-def refuse_compression(request: Request) -> None:
-    if (encoding := call_of(request).header(b"content-encoding")) and encoding.lower() != "identity":
-        raise BadRequestError(f"send the body uncompressed; got Content-Encoding {show(encoding)}", 415)
+def refuse_compression(call: Call) -> None:
+    if call.headers.get(b"content-encoding", b"").lower() not in (b"", b"identity"):
+        encoding = show(call.header(b"content-encoding"))
+        raise BadRequestError(f"send the body uncompressed; got Content-Encoding {encoding}", 415)
 
 
-async def body_chunks(request: Request) -> AsyncIterator[bytes]:
-    """The only way to a body. Its size is checked and counted before the first byte is asked for."""
-    call, declared = call_of(request), declared_size(request)
-    call.hold_body(declared or 0)
-    if declared is None or declared >= _msgpack.LARGE:
-        engine_of(request).workers.check_room()  # Spares the caller an upload that would be in vain.
-    received = progress_at = 0
-    while not call.has_body:
-        if received >= progress_at:
-            call.stalls_at = time.monotonic() + call.calls.settings.stall_seconds
-            progress_at = received + PROGRESS_BYTES
-        message = await call.receive()
-        if message["type"] == "http.disconnect":
-            raise CallerGoneError
-        chunk = message.get("body", b"")
-        received += len(chunk)
-        call.hold_body(received)
-        if not message.get("more_body"):
-            call.has_body, call.stalls_at = True, math.inf
-        yield chunk
+async def next_chunk(call: Call) -> bytes:
+    """The only way to a body, until `call.has_body`. Its size is checked and counted beforehand."""
+    if not call.received:
+        call.hold_body(call.declared_size or 0)
+        if call.declared_size is None or call.declared_size >= _msgpack.LARGE:
+            call.engine.workers.check_room()  # Spares the caller an upload that would be in vain.
+    if call.received >= call.progress_due:
+        call.stalls_at = time.monotonic() + call.settings.stall_seconds
+        call.progress_due = call.received + PROGRESS_BYTES
+    message = await call.receive()
+    if message["type"] == "http.disconnect":
+        raise CallerGoneError
+    chunk: bytes = message.get("body", b"")
+    call.received += len(chunk)
+    call.hold_body(call.received)
+    if not message.get("more_body"):
+        call.has_body, call.stalls_at = True, math.inf
+    return chunk
 
 
-def declared_size(request: Request) -> int | None:
-    text = call_of(request).headers.get(b"content-length", b"")
-    # HTTP allows any number of leading zeros, and `int` does not.
-    return int(text.lstrip(b"0") or b"0") if text.isdigit() else None
-
-
-async def _read_msgpack(request: Request) -> Any:
-    call, claimed = call_of(request), 0
-    settings = call.calls.settings
+async def _read_msgpack(call: Call) -> Any:
+    claimed = 0
 
     def allocate(size: int) -> Array:
         nonlocal claimed
         claimed += size
         call.hold_body(claimed)
-        return engine_of(request).host.allocate(size)
+        return call.engine.host.allocate(size)
 
-    reader = _msgpack.Reader(allocate, declared_size(request), settings.max_values)
+    reader = _msgpack.Reader(allocate, call.declared_size, call.settings.max_values)
     try:
-        async for chunk in body_chunks(request):
-            reader.feed(chunk)
+        while not call.has_body:
+            reader.feed(await next_chunk(call))
         if reader.values > _VALUES_ON_THE_LOOP:
             call.values = reader.values
             call.hold(reader.values * BYTES_PER_VALUE)
@@ -133,17 +125,18 @@ async def _read_msgpack(request: Request) -> Any:
         if error.status.code is Code.INVALID_ARGUMENT:
             raise BadRequestError(error.status.message) from None
         raise
-    return await _within_nesting(request, call, message)
+    return await _within_nesting(call, message)
 
 
-async def read_json(request: Request) -> Any:
-    settings, text = call_of(request).calls.settings, bytearray()
-    call_of(request).hold_body(declared := declared_size(request) or 0)
-    json_size_check(settings, declared)
-    async for chunk in body_chunks(request):
-        json_size_check(settings, len(text) + len(chunk))
+async def read_json(call: Call) -> Any:
+    text = bytearray()
+    call.hold_body(call.declared_size or 0)
+    json_size_check(call.settings, call.declared_size or 0)
+    while not call.has_body:
+        chunk = await next_chunk(call)
+        json_size_check(call.settings, len(text) + len(chunk))
         text += chunk
-    return await parse_json(request, text)
+    return await parse_json(call, text)
 
 
 def json_size_check(settings: Settings, size: int) -> None:
@@ -152,10 +145,9 @@ def json_size_check(settings: Settings, size: int) -> None:
         raise exhausted(None, f"the JSON is past {rule}")
 
 
-async def parse_json(request: Request, text: bytes | bytearray) -> Any:
+async def parse_json(call: Call, text: bytes | bytearray) -> Any:
     """Python's objects take many times the bytes of their text, so they are counted before they are made."""
-    call = call_of(request)
-    settings = call.calls.settings
+    settings = call.settings
     json_size_check(settings, len(text))
     call.values = 1 + sum(text.count(mark) for mark in b",:[{")  # One of these comes before each other value.
     if call.values > settings.max_values:
@@ -167,29 +159,28 @@ async def parse_json(request: Request, text: bytes | bytearray) -> Any:
         raise BadRequestError(f"the body is not JSON: {error}") from None
     except RecursionError:
         raise _too_deep(settings.max_nesting) from None
-    return await _within_nesting(request, call, message)
+    return await _within_nesting(call, message)
 
 
-async def _within_nesting(request: Request, call: Call, message: Any) -> Any:
-    limit = call.calls.settings.max_nesting
+async def _within_nesting(call: Call, message: Any) -> Any:
+    limit = call.settings.max_nesting
     if call.values > _VALUES_ON_THE_LOOP:
-        await engine_of(request).aside(_check_nesting, message, limit)
+        await call.engine.aside(_check_nesting, message, limit)
     else:
         _check_nesting(message, limit)
     return message
 
 
 def _check_nesting(message: Any, limit: int) -> None:
-    level: list[Any] = [[message]]
+    level = [message] if type(message) in _CONTAINERS else []
     for _ in range(limit + 1):
-        level = [
-            value
-            for container in level
-            for value in (container.values() if isinstance(container, dict) else container)
-            if type(value) in _CONTAINERS
-        ]
         if not level:
             return
+        containers, level = level, []
+        for container in containers:
+            for value in container.values() if type(container) is dict else container:
+                if type(value) in _CONTAINERS:
+                    level.append(value)
     raise _too_deep(limit)
 
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Mapping
 
 from fastapi import Request
-from starlette.types import Receive
+from starlette.types import Receive, Scope
 
 from convpool import Code, Status, StatusError
 
@@ -18,10 +18,13 @@ from ..engine.engine import Engine
 from ..engine.refusals import exhausted, too_late, unavailable
 from ..engine.tensor import TensorInfo
 from ..settings import Settings
+from .media import LONGEST_HEADER, negotiate
 
 SCOPE_KEY = "convpool.call"
+OK = Status(Code.OK)
 BYTES_PER_VALUE = 64  # A Python number, its places in lists, and its text.
 _SWEEP_SECONDS = 0.025
+_SERVER_TIMING = b"decode;dur=%.3f, configure;dur=%.3f, queue;dur=%.3f, run;dur=%.3f, encode;dur=%.3f"
 _REQUEST_ID = re.compile(rb"[!-~]{1,128}")
 
 
@@ -32,27 +35,33 @@ class CallerGoneError(Exception):
 class Call(Caller):
     """One request, from its headers to the last byte of its reply."""
 
-    op = "none"  # A metric's label, so only ever an operator's own name.
-    status = Status(Code.OK)
-    json_reply = False
-    values = 0  # In the body, if there are enough to be worth counting.
-    held_bytes = 0
-    _body_bytes = 0
-    stalls_at = math.inf
-    has_body = False  # Once it has all of it, `receive` can only report a disconnect.
-    replying = False
-    interruption: Exception | None = None
-    watcher: asyncio.Task[None] | None = None
-
-    def __init__(self, calls: "Calls", headers: dict[bytes, bytes], receive: Receive) -> None:
-        self.calls = calls
-        self.headers = headers
+    def __init__(self, calls: "Calls", scope: Scope, receive: Receive) -> None:
+        super().__init__()
+        self.calls, self.engine, self.settings = calls, calls.engine, calls.settings
         self.receive = receive
-        self.task = asyncio.current_task()
-        self.started = self._lap_started = time.monotonic()
-        self.seconds: dict[str, float] = {}
+        headers: dict[bytes, bytes] = dict(scope["headers"])
+        self.headers = headers
         given = headers.get(b"x-request-id")
         self.id = given if given and _REQUEST_ID.fullmatch(given) else calls.new_id()
+        content_type = b"" if scope["method"] == "GET" else headers.get(b"content-type", b"")
+        self.formats = negotiate(content_type[:LONGEST_HEADER], headers.get(b"accept", b"")[:LONGEST_HEADER])
+        length = headers.get(b"content-length", b"")
+        # HTTP allows any number of leading zeros, and `int` does not.
+        self.declared_size = int(length.lstrip(b"0") or b"0") if length.isdigit() else None
+
+        self.received = self.body_bytes = self.held_bytes = self.progress_due = 0
+        self.values = 0  # In the body, if there are enough to be worth counting.
+        self.has_body = False  # Once it has all of it, `receive` can only report a disconnect.
+        self.json_reply = self.replying = False
+        self.op = "none"  # A metric's label, so only ever an operator's own name.
+        self.status = OK
+
+        self.started = self._lap_started = time.monotonic()
+        self.seconds: dict[str, float] = {}
+        self.stalls_at = math.inf
+        self.task = asyncio.current_task(calls.loop)
+        self.watcher: asyncio.Task[None] | None = None
+        self.interruption: Exception | None = None
 
     def header(self, name: bytes) -> str:
         return self.headers.get(name, b"").decode("latin-1")
@@ -62,31 +71,37 @@ class Call(Caller):
         now = time.monotonic()
         self.seconds[stage], self._lap_started = now - self._lap_started, now
 
-    def server_timing(self) -> str:
-        return ", ".join([f"{stage};dur={seconds * 1000:.3f}" for stage, seconds in self.seconds.items()])
+    def server_timing(self) -> bytes:
+        """For a run, which goes through every stage."""
+        decode, configure, queue, run, encode = self.seconds.values()
+        return _SERVER_TIMING % (decode * 1e3, configure * 1e3, queue * 1e3, run * 1e3, encode * 1e3)
 
     def hold(self, size: int) -> None:
         """Counts memory against max_bytes_in_flight until the reply has gone. Call it before allocating."""
         calls = self.calls
-        if calls.held_bytes + size > (limit := calls.settings.max_bytes_in_flight):
-            check_memory(calls.settings, self.held_bytes + size)
+        if calls.held_bytes + size > (limit := self.settings.max_bytes_in_flight):
+            check_memory(self.settings, self.held_bytes + size)
             raise unavailable(f"other requests hold the memory, up to {limit} bytes (max_bytes_in_flight)")
         calls.held_bytes += size
         self.held_bytes += size
 
     def hold_body(self, total: int) -> None:
         """The body is now known to have at least `total` bytes."""
-        if total > self._body_bytes:
-            check_body_size(self.calls.settings, total)
-            self.hold(total - self._body_bytes)
-            self._body_bytes = total
+        if total > self.body_bytes:
+            check_body_size(self.settings, total)
+            self.hold(total - self.body_bytes)
+            self.body_bytes = total
 
     def expect(self, outputs: Mapping[str, TensorInfo]) -> None:
-        self.hold(reply_bytes(self.calls.settings, outputs.values(), as_json=self.json_reply))
+        self.hold(reply_bytes(self.settings, outputs.values(), as_json=self.json_reply))
+
+    @property
+    def is_waiting(self) -> bool:
+        return not (self.begun or self.replying or self.interruption)
 
     def interrupt(self, reason: Exception) -> None:
         """Raises `reason` wherever the request waits, by way of the gate."""
-        if self.task and not (self.begun or self.replying or self.interruption):
+        if self.task and self.is_waiting:
             self.interruption = reason
             self.task.cancel()
 
@@ -94,8 +109,9 @@ class Call(Caller):
 class Calls:
     """One timer looks over them all, so that a quick request pays for no timer or task of its own."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, engine: Engine, settings: Settings) -> None:
+        self.engine, self.settings = engine, settings
+        self.loop = asyncio.get_running_loop()  # Before Python 3.12, each search for it is a system call.
         self.held_bytes = 0
         self._active: set[Call] = set()
         self._sweeping = False
@@ -107,12 +123,12 @@ class Calls:
     def new_id(self) -> bytes:
         return b"%b-%d" % (self._id_prefix, next(self._serials))
 
-    def open(self, headers: dict[bytes, bytes], receive: Receive) -> Call:
-        call = Call(self, headers, receive)
+    def open(self, scope: Scope, receive: Receive) -> Call:
+        call = scope[SCOPE_KEY] = Call(self, scope, receive)
         self._active.add(call)
         if not self._sweeping:
             self._sweeping = True
-            asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
+            self.loop.call_later(_SWEEP_SECONDS, self._sweep)
         return call
 
     def close(self, call: Call) -> None:
@@ -126,16 +142,18 @@ class Calls:
     def _sweep(self) -> None:
         now = time.monotonic()
         for call in self._active:
+            if not call.is_waiting:
+                continue
             if now > call.deadline:
                 call.interrupt(too_late())
             elif now > call.stalls_at:
                 message = f"the upload stalled for {self.settings.stall_seconds:g} seconds (stall_seconds)"
                 call.interrupt(StatusError(Status(Code.DEADLINE_EXCEEDED, message)))
             elif call.has_body and not call.watcher and now - call.started > _SWEEP_SECONDS:
-                call.watcher = asyncio.create_task(_watch(call))
+                call.watcher = self.loop.create_task(_watch(call))
         self._sweeping = bool(self._active)
         if self._sweeping:
-            asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
+            self.loop.call_later(_SWEEP_SECONDS, self._sweep)
 
 
 async def _watch(call: Call) -> None:
@@ -146,11 +164,6 @@ async def _watch(call: Call) -> None:
 def call_of(request: Request) -> Call:
     call: Call = request.scope[SCOPE_KEY]
     return call
-
-
-def engine_of(request: Request) -> Engine:
-    engine: Engine = request.app.state.engine
-    return engine
 
 
 def check_body_size(settings: Settings, size: int) -> None:

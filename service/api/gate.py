@@ -1,27 +1,28 @@
 """The one middleware. Every request passes through it, so it is plain ASGI and does little."""
 
 import asyncio
+import functools
 import hmac
 import logging
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from fastapi import Request
+from fastapi import FastAPI, Request, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from convpool import Code, Status, StatusError
 
 from ..engine.refusals import show, unavailable
-from ..settings import Settings
-from .calls import SCOPE_KEY, Call, CallerGoneError
+from .calls import Call, CallerGoneError
 from .replies import BadRequestError, own_path, refusal
 
 log = logging.getLogger("convpool.requests")
 
 _HEALTH_PATHS = frozenset({"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"})
-_SLICE = 1 << 20  # A transport may copy what it cannot send at once, and a slice bounds that.
+_UNCOUNTED_PATHS = _HEALTH_PATHS | {"/metrics"}
 _LONGEST_LOGGED = 300
 _GONE = "CANCELLED"  # For logs and metrics alone, since no reply carries it.
 
@@ -29,70 +30,78 @@ _GONE = "CANCELLED"  # For logs and metrics alone, since no reply carries it.
 class Gate:
     """Checks the key, starts the deadline, turns each failure into a Status, and counts and logs."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, key: str | None, routes: Sequence[Route]) -> None:
-        self._app = app
-        self._posts = [route for route in routes if "POST" in (route.methods or ())]
+    def __init__(self, app: ASGIApp, owner: FastAPI, key: str | None, routes: Sequence[Route]) -> None:
+        self._app, self._owner = app, owner
+        self._posts: list[tuple[re.Pattern[str], Callable[[Request], Awaitable[Response]]]] = [
+            (route.path_regex, route.endpoint) for route in routes if "POST" in (route.methods or ())
+        ]
         self._key = key.encode() if key else None
-        self._logs_all = settings.log_requests
+
+    @staticmethod
+    def of(app: FastAPI) -> "Gate":
+        """The application without the framework's outer layers, which only catch what the gate does."""
+        layer: Any = app.build_middleware_stack()
+        while not isinstance(layer, Gate):
+            layer = layer.app
+        return layer
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = self._owner
         if scope["type"] != "http":
-            return await self._app(scope, receive, send)
-        state = scope["app"].state
-        call: Call = state.calls.open(dict(scope["headers"]), receive)
-        scope[SCOPE_KEY] = call
-
-        async def answer(message: Message) -> None:
-            if not call.replying:
-                call.replying = True
-                message["headers"] = [*message["headers"], (b"x-request-id", call.id)]
-            elif type(body := message.get("body", b"")) is not bytes or len(body) > _SLICE:
-                return await _send_in_slices(send, message, as_views=state.sends_views)
-            return await send(message)
-
+            await self._app(scope, receive, send)
+            return
+        state = self._owner.state
+        call: Call = state.calls.open(scope, receive)
         path, code = own_path(scope), _GONE
         try:
-            await self._serve(call, path, scope, answer)
+            if response := await self._serve(call, path, scope, send):
+                await response(scope, receive, send)
             code = call.status.code
         except CallerGoneError:
             pass
         finally:
             state.calls.close(call)
-            if path not in _HEALTH_PATHS and path != "/metrics":
+            if path not in _UNCOUNTED_PATHS:
                 state.metrics.count(call, code)
-            if code is not Code.OK or self._logs_all:
+            if code is not Code.OK or call.settings.log_requests:
                 log.info("request", extra={"fields": _described(call, scope, code)})
-        return None
 
-    async def _serve(self, call: Call, path: str, scope: Scope, send: Send) -> None:
+    async def _serve(self, call: Call, path: str, scope: Scope, send: Send) -> Response | None:
+        """The reply, unless the framework has sent one. Its inner layers have nothing to add to a POST."""
         try:
-            try:
-                if self._key and path not in _HEALTH_PATHS:
-                    _check_key(call, self._key)
-                _start_deadline(call)
-                return await self._dispatch(path, scope, call.receive, send)
-            except asyncio.CancelledError:
-                if call.interruption is None or (call.task and call.task.uncancel()):
-                    raise  # The server's own doing.
-                raise call.interruption from None
-        except CallerGoneError:
-            raise
+            if self._key and path not in _HEALTH_PATHS:
+                _check_key(call, self._key)
+            if (timeout := call.headers.get(b"x-timeout-ms")) is not None:
+                call.deadline = call.started + _seconds(timeout)
+            for pattern, endpoint in self._posts if scope["method"] == "POST" else ():
+                if found := pattern.match(path):
+                    scope["path_params"] = found.groupdict()
+                    return await endpoint(Request(scope))
+            await self._app(scope, call.receive, functools.partial(_send_with_id, call, send))
+        except asyncio.CancelledError:
+            if call.interruption is None or (call.task and call.task.uncancel()):
+                raise  # The server's own doing.
+            return _refuse(call, scope, call.interruption)
         except Exception as error:
-            response = refusal(Request(scope), _explained(error, call))
-            if call.replying:
-                raise
-        await response(scope, call.receive, send)
+            return _refuse(call, scope, error)
         return None
 
-    async def _dispatch(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
-        """Calls a POST's endpoint itself: the framework's layers in between only catch what the gate does."""
-        for route in self._posts if scope["method"] == "POST" else ():
-            if found := route.path_regex.match(path):
-                scope["path_params"] = found.groupdict()
-                response = await route.endpoint(Request(scope, receive))
-                await response(scope, receive, send)
-                return
-        await self._app(scope, receive, send)
+
+def _refuse(call: Call, scope: Scope, error: Exception) -> Response:
+    if isinstance(error, CallerGoneError):
+        raise CallerGoneError from None
+    response = refusal(scope, _explained(error, call))
+    if call.replying:
+        raise error
+    return response
+
+
+async def _send_with_id(call: Call, send: Send, message: Message) -> None:
+    """For the framework's own replies. Ours have added the id already."""
+    if not call.replying:
+        call.replying = True
+        message["headers"] = [*message["headers"], (b"x-request-id", call.id)]
+    await send(message)
 
 
 def _check_key(call: Call, key: bytes) -> None:
@@ -103,13 +112,11 @@ def _check_key(call: Call, key: bytes) -> None:
         raise StatusError(Status(Code.UNAUTHENTICATED, "the key is wrong"))
 
 
-def _start_deadline(call: Call) -> None:
-    if (text := call.headers.get(b"x-timeout-ms")) is None:
-        return
-    if not (text.isdigit() and len(text) < 20):
-        given = show(text.decode("latin-1"))
+def _seconds(timeout: bytes) -> float:
+    if not (timeout.isdigit() and len(timeout) < 20):
+        given = show(timeout.decode("latin-1"))
         raise BadRequestError(f"X-Timeout-Ms must be a whole number of milliseconds, got {given}")
-    call.deadline = call.started + int(text) / 1000
+    return int(timeout) / 1000
 
 
 def _explained(error: Exception, call: Call) -> StatusError:
@@ -120,14 +127,6 @@ def _explained(error: Exception, call: Call) -> StatusError:
     log.error("A request failed", exc_info=error, extra={"fields": {"request_id": call.id.decode()}})
     message = f"the server failed; its log has the detail, under request {call.id.decode()}"
     return StatusError(Status(Code.INTERNAL, message))
-
-
-async def _send_in_slices(send: Send, message: Message, *, as_views: bool) -> None:
-    body = memoryview(message["body"])
-    for start in range(0, len(body) or 1, _SLICE):
-        piece = body[start : start + _SLICE]
-        more = start + _SLICE < len(body) or message.get("more_body", False)
-        await send({"type": message["type"], "body": piece if as_views else bytes(piece), "more_body": more})
 
 
 def _described(call: Call, scope: Scope, code: str) -> dict[str, Any]:

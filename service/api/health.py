@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from .calls import engine_of
+from .calls import call_of
 from .replies import reply
 
 router = APIRouter()
@@ -12,5 +12,6 @@ router = APIRouter()
 @router.get("/readyz")
 async def health(request: Request) -> Response:
     """The port opens only once the service is ready, and only a restart brings a lost device back."""
-    engine_of(request).check_ready()
-    return reply(request, {})
+    call = call_of(request)
+    call.engine.check_ready()
+    return reply(call, {})

@@ -7,9 +7,10 @@ from fastapi import APIRouter, Request, Response
 
 from ..engine.pool import Function
 from ..engine.refusals import not_found, renamed_fields, show
-from .calls import call_of, engine_of
+from .calls import call_of
 from .inference_protocol_bodies import describe, infer_response, read_infer
-from .replies import JSON, PiecewiseResponse, json_bytes
+from .media import JSON
+from .replies import PiecewiseResponse, json_bytes
 from .running import run_for
 
 router = APIRouter(prefix="/v2")
@@ -18,18 +19,18 @@ router = APIRouter(prefix="/v2")
 @router.post("/models/{name}/infer")
 async def infer(request: Request) -> Response:
     call = call_of(request)
-    body, tensors = await read_infer(request)
+    body, tensors = await read_infer(call)
     call.lap("decode")
     name, function = _model(request)
     binary = body.wanted_outputs(list(function.outputs))
     with renamed_fields({f"inputs.{given}.dtype": f"inputs.{given}.datatype" for given in tensors}):
-        result = await run_for(request, function, tensors, as_json=not all(binary.values()))
+        result = await run_for(call, function, tensors, as_json=not all(binary.values()))
     outputs = {output: function.outputs[output].to_wire(result.outputs[output]) for output in binary}
     response = infer_response(
         {"model_name": name} | ({} if body.id is None else {"id": body.id}), outputs, binary
     )
     call.lap("encode")
-    response.raw_headers.append((b"server-timing", call.server_timing().encode()))
+    response.raw_headers.append((b"server-timing", call.server_timing()))
     return response
 
 
@@ -45,14 +46,16 @@ async def model_metadata(request: Request) -> Response:
 
 @router.get("/models/{name}/ready")
 async def model_readiness(request: Request) -> Response:
-    engine_of(request).check_ready()
+    call = call_of(request)
+    call.engine.check_ready()
     return _answer(name=_model(request)[0], ready=True)
 
 
 @router.get("/health/live")
 @router.get("/health/ready")
 async def health(request: Request) -> Response:
-    engine_of(request).check_ready()
+    call = call_of(request)
+    call.engine.check_ready()
     return _answer(live=True, ready=True)
 
 
@@ -63,11 +66,11 @@ async def server_metadata(_request: Request) -> Response:
 
 def _model(request: Request) -> tuple[str, Function]:
     name = request.path_params["name"]
-    if function := request.app.state.models.get(name) or engine_of(request).pool.get(name):
+    if function := request.app.state.models.get(name) or call_of(request).engine.pool.get(name):
         return name, function
     where = "the name of one in /v1/models or the id of one in /v1/functions"
     raise not_found(None, f"there is no model {show(name)}; give {where}")
 
 
 def _answer(**body: Any) -> Response:
-    return PiecewiseResponse([json_bytes(body)], 200, {"content-type": JSON})
+    return PiecewiseResponse([json_bytes(body)], JSON)

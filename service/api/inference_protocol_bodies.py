@@ -1,9 +1,9 @@
 """The bodies of the Open Inference Protocol: a JSON object, then the bytes of any binary tensors."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from fastapi import Request, Response
+from fastapi import Response
 from pydantic import BaseModel, Strict
 
 from convpool._codec import DTYPES, WireTensor, encode_tensor
@@ -11,16 +11,16 @@ from convpool._codec import DTYPES, WireTensor, encode_tensor
 from ..engine.refusals import choices, invalid, parse, show, unimplemented
 from ..engine.schema import Flag, Name, Schema, integer
 from .bodies import (
-    body_chunks,
-    declared_size,
     json_size_check,
+    next_chunk,
     parse_json,
     read_json,
     read_tensors,
     refuse_compression,
 )
-from .calls import call_of, engine_of
-from .replies import JSON, BadRequestError, PiecewiseResponse, json_bytes
+from .calls import Call
+from .media import JSON
+from .replies import BadRequestError, PiecewiseResponse, json_bytes
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 DATATYPES = {name: name.upper().replace("FLOAT", "FP") for name in DTYPES}
@@ -102,15 +102,15 @@ class InferBody(Schema):
 class _Stream:
     """A body as consecutive pieces of known sizes, however it was cut into chunks."""
 
-    def __init__(self, chunks: AsyncIterator[bytes]) -> None:
-        self._chunks = chunks
+    def __init__(self, call: Call) -> None:
+        self._call = call
         self._unread = memoryview(b"")
 
     async def has_more(self) -> bool:
         while not self._unread:
-            if (chunk := await anext(self._chunks, None)) is None:
+            if self._call.has_body:
                 return False
-            self._unread = memoryview(chunk)
+            self._unread = memoryview(await next_chunk(self._call))
         return True
 
     async def fill(self, memory: memoryview, claimant: str) -> None:
@@ -123,53 +123,54 @@ class _Stream:
             filled += len(piece)
 
 
-async def read_infer(request: Request) -> tuple[InferBody, dict[str, WireTensor]]:
+async def read_infer(call: Call) -> tuple[InferBody, dict[str, WireTensor]]:
     """Content-Type plays no part, since clients leave it out."""
-    refuse_compression(request)
-    if (length := _header_length(request)) is None:
-        body = _parse(await read_json(request))
+    refuse_compression(call)
+    if (length := _header_length(call)) is None:
+        body = _parse(await read_json(call))
         if any(given.parameters.binary_data_size for given in body.inputs):
             raise BadRequestError(f"{HEADER_LENGTH} is required when an input has binary_data_size")
         binary: dict[str, memoryview] = {}
     else:
-        body, binary = await _read_with_binary(request, length)
+        body, binary = await _read_with_binary(call, length)
     wires = {given.name: given.to_wire(binary.get(given.name, b"")) for given in body.inputs}
-    return body, await read_tensors(request, wires, "inputs")
+    return body, await read_tensors(call, wires, "inputs")
 
 
-def _header_length(request: Request) -> int | None:
-    if (text := request.headers.get(HEADER_LENGTH)) is None:
+def _header_length(call: Call) -> int | None:
+    if (name := HEADER_LENGTH.lower().encode()) not in call.headers:
         return None
+    text = call.header(name)
     if not (text.isascii() and text.isdecimal() and len(text) < 20 and int(text)):
         raise BadRequestError(f"{HEADER_LENGTH} must be the JSON object's size in bytes, got {show(text)}")
     return int(text)
 
 
-async def _read_with_binary(request: Request, length: int) -> tuple[InferBody, dict[str, memoryview]]:
+async def _read_with_binary(call: Call, length: int) -> tuple[InferBody, dict[str, memoryview]]:
     """Tensors lie at any offset of the body, and each is read into aligned memory of its own."""
-    stream = _Stream(body_chunks(request))
-    _claim(request, length, HEADER_LENGTH)
-    json_size_check(call_of(request).calls.settings, length)
+    stream = _Stream(call)
+    _claim(call, length, HEADER_LENGTH)
+    json_size_check(call.settings, length)
     text = bytearray(length)
     await stream.fill(memoryview(text), HEADER_LENGTH)
-    body = _parse(await parse_json(request, text))
+    body = _parse(await parse_json(call, text))
 
     sizes = {given.name: size for given in body.inputs if (size := given.parameters.binary_data_size)}
-    _claim(request, length + sum(sizes.values()), "the JSON with every binary_data_size")
+    _claim(call, length + sum(sizes.values()), "the JSON with every binary_data_size")
     binary = {}
     for name, size in sizes.items():
-        binary[name] = engine_of(request).host.allocate(size).data
+        binary[name] = call.engine.host.allocate(size).data
         await stream.fill(binary[name], f"binary_data_size of {show(name)}")
     if await stream.has_more():
         raise BadRequestError("the body goes on after the bytes that its inputs' binary_data_size announce")
     return body, binary
 
 
-def _claim(request: Request, size: int, claimant: str) -> None:
+def _claim(call: Call, size: int, claimant: str) -> None:
     """Comes before memory is set aside on the caller's word."""
-    if (declared := declared_size(request)) is not None and size > declared:
+    if (declared := call.declared_size) is not None and size > declared:
         raise BadRequestError(f"{claimant} is {size} bytes, but the body has only {declared}")
-    call_of(request).hold_body(size)
+    call.hold_body(size)
 
 
 def _parse(message: object) -> InferBody:
@@ -208,7 +209,7 @@ def infer_response(
             entry["data"] = data
         entries.append(entry | ({"parameters": parameters} if parameters else {}))
     header = json_bytes(envelope | {"outputs": entries})
-    headers = {"content-type": JSON}
+    response = PiecewiseResponse([header, *blobs], "application/octet-stream" if blobs else JSON)
     if blobs:
-        headers = {"content-type": "application/octet-stream", HEADER_LENGTH: str(len(header))}
-    return PiecewiseResponse([header, *blobs], 200, headers)
+        response.headers[HEADER_LENGTH] = str(len(header))
+    return response

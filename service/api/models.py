@@ -37,17 +37,19 @@ def _models_of(request: Request) -> dict[str, Function]:
 
 @router.get("/models")
 async def list_models(request: Request) -> Response:
+    call = call_of(request)
     entries = [{"name": name, **summarise(function)} for name, function in _models_of(request).items()]
-    return reply(request, {"models": entries})
+    return reply(call, {"models": entries})
 
 
 @router.post("/models/{name}/run")
 async def run_model(request: Request) -> Response:
+    call = call_of(request)
     name, models = request.path_params["name"], _models_of(request)
     if name not in models:
         hint = choices(name, models) if models else "this server was started without --models"
         raise not_found("name", f"unknown model {show(name)}; {hint}")
-    body = await read_body(request, RunBody)
-    tensors = await read_tensors(request, body.inputs, "inputs")
-    call_of(request).lap("decode")
-    return await run_and_reply(request, models[name], tensors, cached=True, profile=body.profile)
+    body = await read_body(call, RunBody)
+    tensors = await read_tensors(call, body.inputs, "inputs")
+    call.lap("decode")
+    return await run_and_reply(call, models[name], tensors, cached=True, profile=body.profile)

@@ -16,8 +16,8 @@ from ..engine.operators import OPERATORS, Operator
 from . import reply_schemas as replies
 from .bodies import DefinitionBody, FunctionRunBody, OperatorRunBody, ValidateBody, decode_tensors
 from .endpoint import Endpoint
+from .media import JSON, MSGPACK
 from .models import ENDPOINTS as MODEL_ENDPOINTS
-from .replies import JSON, MSGPACK
 
 
 def install(app: FastAPI) -> None:

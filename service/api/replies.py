@@ -1,8 +1,6 @@
 """Replies: their format, and the HTTP status of each Status."""
 
-import functools
 import json
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,15 +13,9 @@ from starlette.types import Receive, Scope, Send
 from convpool import Code, Status, StatusError, _msgpack
 from convpool._status import show
 
-from .calls import call_of
+from .calls import OK, SCOPE_KEY, Call
+from .media import JSON, MSGPACK
 
-JSON, MSGPACK = "application/json", _msgpack.MEDIA_TYPE
-MEDIA_TYPES = {
-    JSON: JSON,
-    MSGPACK: MSGPACK,
-    "application/x-msgpack": MSGPACK,
-    "application/vnd.msgpack": MSGPACK,
-}
 HTTP_STATUS = {
     Code.OK: 200,
     Code.INVALID_ARGUMENT: 422,
@@ -39,10 +31,9 @@ _REFUSAL_HEADERS = {
     Code.UNAVAILABLE: {"retry-after": "1"},
     Code.UNAUTHENTICATED: {"www-authenticate": "Bearer"},
 }
-_OK = Status(Code.OK).to_wire()
+_OK = OK.to_wire()
 _METHODS = ("GET", "HEAD", "POST", "DELETE")
-_LONGEST_HEADER = 1024
-_QUALITY = re.compile(r";\s*q=([01](?:\.\d*)?)")
+_SLICE = 1 << 20  # A transport may copy what it cannot send at once, and a slice bounds that.
 
 
 class BadRequestError(StatusError):
@@ -56,46 +47,38 @@ class BadRequestError(StatusError):
 class PiecewiseResponse(Response):
     """Sends each piece as it is, so that a large tensor goes from its own memory to the socket."""
 
-    def __init__(self, pieces: Sequence[_msgpack.Chunk], status: int, headers: Mapping[str, str]) -> None:
+    def __init__(self, pieces: Sequence[_msgpack.Chunk], content_type: str, status: int = 200) -> None:
         self.status_code, self.background = status, None
-        self.raw_headers = [(name.lower().encode(), value.encode()) for name, value in headers.items()]
-        self.raw_headers.append((b"content-length", b"%d" % sum(map(len, pieces))))
+        length = b"%d" % sum(map(len, pieces))
+        self.raw_headers = [(b"content-type", content_type.encode()), (b"content-length", length)]
         self._pieces = pieces
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        call: Call = scope[SCOPE_KEY]
+        call.replying = True
+        self.raw_headers.append((b"x-request-id", call.id))
         await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-        for count, piece in enumerate(self._pieces, 1):
-            await send({"type": "http.response.body", "body": piece, "more_body": count < len(self._pieces)})
+        left = len(self._pieces)
+        for piece in self._pieces:
+            left -= 1
+            if type(piece) is bytes and len(piece) <= _SLICE:
+                await send({"type": "http.response.body", "body": piece, "more_body": left > 0})
+            else:
+                await _send_in_slices(send, piece, more=left > 0, as_views=scope["app"].state.sends_views)
 
 
-def media_type(header: str) -> str | None:
-    return MEDIA_TYPES.get(header.partition(";")[0].strip().lower())
+async def _send_in_slices(send: Send, piece: _msgpack.Chunk, *, more: bool, as_views: bool) -> None:
+    whole = memoryview(piece)
+    for start in range(0, len(whole) or 1, _SLICE):
+        end = start + _SLICE
+        body = whole[start:end] if as_views else bytes(whole[start:end])
+        await send({"type": "http.response.body", "body": body, "more_body": more or end < len(whole)})
 
 
-def reply_type(request: Request) -> str:
-    """The request's own format, unless Accept prefers the other."""
-    headers = call_of(request).headers
-    own = b"" if request.scope["method"] == "GET" else headers.get(b"content-type", b"")
-    return _negotiate(own[:_LONGEST_HEADER], headers.get(b"accept", b"")[:_LONGEST_HEADER])
-
-
-@functools.lru_cache(64)
-def _negotiate(content_type: bytes, accept: bytes) -> str:
-    own = media_type(content_type.decode("latin-1")) or JSON
-    best = (0.0, True, own)
-    for offer in accept.decode("latin-1").split(","):
-        if offered := media_type(offer):
-            quality = _QUALITY.search(offer)
-            best = max(best, (float(quality[1]) if quality else 1.0, offered == own, offered))
-    return best[2]
-
-
-def reply(
-    request: Request, body: dict[str, Any], http_status: int = 200, headers: Mapping[str, str] | None = None
-) -> Response:
-    body, kind = {"status": _OK, **body}, reply_type(request)
-    pieces = _msgpack.pack(body) if kind == MSGPACK else [json_bytes(body)]
-    return PiecewiseResponse(pieces, http_status, {"content-type": kind, **(headers or {})})
+def reply(call: Call, body: dict[str, Any], http_status: int = 200) -> Response:
+    body, kind = {"status": _OK, **body}, call.formats.reply
+    pieces = _msgpack.pack(body, tensor_bytes=call.held_bytes) if kind == MSGPACK else [json_bytes(body)]
+    return PiecewiseResponse(pieces, kind, http_status)
 
 
 def json_bytes(body: Mapping[str, Any]) -> bytes:
@@ -111,15 +94,17 @@ def own_path(scope: Scope) -> str:
     return path.removeprefix(scope.get("root_path", "").rstrip("/"))
 
 
-def refusal(request: Request, error: StatusError, headers: Mapping[str, str] | None = None) -> Response:
-    call, path = call_of(request), own_path(request.scope)
+def refusal(scope: Scope, error: StatusError) -> Response:
+    call, path = scope[SCOPE_KEY], own_path(scope)
     status = call.status = error.status
     http_status = error.http_status if isinstance(error, BadRequestError) else HTTP_STATUS[status.code]
-    headers = _REFUSAL_HEADERS.get(status.code, {}) | dict(headers or {})
     if path == "/v2" or path.startswith("/v2/"):  # The Open Inference Protocol has its own form, and no 422.
-        body, headers = json_bytes({"error": str(status)}), headers | {"content-type": JSON}
-        return PiecewiseResponse([body], 400 if http_status == 422 else http_status, headers)
-    return reply(request, {"status": status.to_wire()}, http_status, headers)
+        body = json_bytes({"error": str(status)})
+        response: Response = PiecewiseResponse([body], JSON, 400 if http_status == 422 else http_status)
+    else:
+        response = reply(call, {"status": status.to_wire()}, http_status)
+    response.headers.update(_REFUSAL_HEADERS.get(status.code, {}))
+    return response
 
 
 def handle_unrouted(app: FastAPI) -> None:
@@ -137,6 +122,9 @@ async def _unrouted(request: Request, _error: Exception) -> Response:
         if route.matches({**request.scope, "method": method})[0] is Match.FULL
     )
     if not allowed:
-        return refusal(request, StatusError(Status(Code.NOT_FOUND, f"there is no route {path}; see /docs")))
-    message = f"{path} takes {allowed}, not {request.method}"
-    return refusal(request, BadRequestError(message, 405), {"allow": allowed})
+        return refusal(
+            request.scope, StatusError(Status(Code.NOT_FOUND, f"there is no route {path}; see /docs"))
+        )
+    response = refusal(request.scope, BadRequestError(f"{path} takes {allowed}, not {request.method}", 405))
+    response.headers["allow"] = allowed
+    return response

@@ -4,19 +4,20 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from fastapi import Request, Response
+from fastapi import Response
 
 from convpool._codec import WireTensor, encode_tensor
 
 from ..engine.job import Result
 from ..engine.pool import Function
 from ..engine.tensor import TensorInfo
-from .calls import call_of, engine_of
-from .replies import JSON, reply, reply_type
+from .calls import Call
+from .media import JSON
+from .replies import reply
 
 
 async def run_for(
-    request: Request,
+    call: Call,
     function: Function,
     tensors: Mapping[str, WireTensor],
     *,
@@ -24,20 +25,19 @@ async def run_for(
     profile: bool = False,
 ) -> Result:
     """Runs within the request's deadline and the limits on its reply, and notes each stage's time."""
-    call = call_of(request)
     call.op, call.json_reply = function.definition.operator.name, as_json
     call.lap("configure")
-    result = await engine_of(request).run(function, tensors, profile=profile, caller=call)
+    result = await call.engine.run(function, tensors, profile=profile, caller=call)
     call.lap("queue")
     call.seconds["queue"], call.seconds["run"] = result.queue_seconds, result.run_seconds
     return result
 
 
 async def run_and_reply(
-    request: Request, function: Function, tensors: Mapping[str, WireTensor], *, cached: bool, profile: bool
+    call: Call, function: Function, tensors: Mapping[str, WireTensor], *, cached: bool, profile: bool
 ) -> Response:
-    as_json = reply_type(request) == JSON
-    result = await run_for(request, function, tensors, as_json=as_json, profile=profile)
+    as_json = call.formats.reply == JSON
+    result = await run_for(call, function, tensors, as_json=as_json, profile=profile)
     info = {
         "device": result.device,
         "kernels": result.kernels,
@@ -50,9 +50,9 @@ async def run_and_reply(
         name: encode_tensor(output.to_wire(result.outputs[name]), binary=not as_json)
         for name, output in function.outputs.items()
     }
-    response, call = reply(request, {"outputs": outputs, "info": info}), call_of(request)
+    response = reply(call, {"outputs": outputs, "info": info})
     call.lap("encode")
-    response.raw_headers.append((b"server-timing", call.server_timing().encode()))
+    response.raw_headers.append((b"server-timing", call.server_timing()))
     return response
 
 

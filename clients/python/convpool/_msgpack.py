@@ -31,8 +31,13 @@ _NOT_ONE_VALUE = "the body is not one msgpack value: more bytes follow the first
 _NO_EXTENSIONS = "the body holds a msgpack extension type, and none is defined here"
 
 
-def pack(message: dict[str, Any]) -> list[Chunk]:
-    """Returns the message in pieces. A large memoryview that is a map's value is a piece of its own."""
+def pack(message: dict[str, Any], *, tensor_bytes: int = LARGE) -> list[Chunk]:
+    """Returns the message in pieces. A large memoryview that is a map's value is a piece of its own.
+
+    `tensor_bytes` is a bound on their sizes, if the caller has one. A low one saves looking for them.
+    """
+    if tensor_bytes < LARGE:
+        return [msgpack.packb(message, default=_to_builtin, unicode_errors="backslashreplace")]
     packer = msgpack.Packer(default=_to_builtin, autoreset=False, unicode_errors="backslashreplace")
     pieces: list[Chunk] = []
     _add_map(packer, pieces, message)
