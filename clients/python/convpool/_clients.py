@@ -25,6 +25,7 @@ Later: TypeAlias = Coroutine[Any, Any, T]
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 DEFAULT_TIMEOUT = 300.0  # A network's first run compiles dozens of kernels.
+_ROUTES_KEPT = 256
 
 
 def _http_options(url: str, api_key: str | None, timeout: float | None) -> dict[str, Any]:
@@ -36,21 +37,51 @@ def _http_options(url: str, api_key: str | None, timeout: float | None) -> dict[
     return {"base_url": url if "://" in url else f"http://{url}", "headers": headers, "timeout": timeout}
 
 
-def _open(options: dict[str, Any], transport: httpx.BaseTransport | None) -> httpx.Client:
+class _Cookies(httpx.Cookies):
+    def extract_cookies(self, response: httpx.Response) -> None:
+        """Only a proxy sets one, and the jar takes a tenth of a small call to find that there is none."""
+        if "set-cookie" in response.headers:
+            super().extract_cookies(response)
+
+
+class _Http(httpx.Client):
     """TLS and proxies are left to httpx's own transport."""
-    is_direct = httpx.URL(options["base_url"]).scheme == "http" and not getproxies().keys() & {"http", "all"}
-    return httpx.Client(transport=transport or (DirectTransport() if is_direct else None), **options)
+
+    def __init__(self, options: dict[str, Any], transport: httpx.BaseTransport | None) -> None:
+        is_direct = httpx.URL(options["base_url"]).scheme == "http" and not getproxies().keys() & {
+            "http",
+            "all",
+        }
+        super().__init__(transport=transport or (DirectTransport() if is_direct else None), **options)
+        self._jar = _Cookies()
+
+    @property  # type: ignore[misc]
+    def cookies(self) -> httpx.Cookies:
+        return self._jar
 
 
-def _request(http: httpx.Client | httpx.AsyncClient, call: Call) -> httpx.Request:
-    if call.body is None:
-        return http.build_request(call.method, call.path)
-    pieces = _msgpack.pack(call.body)
-    headers = {"Content-Type": _msgpack.MEDIA_TYPE, "Content-Length": str(sum(map(len, pieces)))}
-    blank = http.build_request(call.method, call.path, headers=headers)
-    return httpx.Request(
-        call.method, blank.url, headers=blank.headers, stream=Upload(pieces), extensions=blank.extensions
-    )
+class _Requests:
+    """Makes each route's URL and headers once, since httpx takes longer over them than over the rest."""
+
+    def __init__(self, http: httpx.Client | httpx.AsyncClient) -> None:
+        self._http = http
+        self._blank = functools.lru_cache(_ROUTES_KEPT)(http.build_request)
+
+    def build(self, call: Call) -> httpx.Request:
+        blank = self._blank("GET", call.path)
+        headers = [header for header in blank.headers.raw if header[0] != b"Cookie"]
+        pieces = [] if call.body is None else _msgpack.pack(call.body)
+        if pieces:
+            length = b"%d" % sum(map(len, pieces))
+            headers += [(b"Content-Type", _msgpack.MEDIA_TYPE.encode()), (b"Content-Length", length)]
+        return httpx.Request(
+            call.method,
+            blank.url,
+            headers=headers,
+            cookies=self._http.cookies,
+            stream=Upload(pieces),
+            extensions=blank.extensions,
+        )
 
 
 class Client(Operators[Result]):
@@ -66,9 +97,9 @@ class Client(Operators[Result]):
         transport: httpx.BaseTransport | None = None,
     ) -> None:
         options = _http_options(url, api_key, timeout)
-        self._connect = functools.partial(_open, options, transport)
-        self._http, self._pid = self._connect(), os.getpid()
+        self._connect = functools.partial(_Http, options, transport)
         self._retries = retries
+        self._open()
 
     def __enter__(self) -> Self:
         return self
@@ -125,6 +156,10 @@ class Client(Operators[Result]):
         """The devices that the server runs on, with their limits."""
         return self._drive(_exchange.listing("devices"))
 
+    def _open(self) -> None:
+        self._http = self._connect()
+        self._requests, self._pid = _Requests(self._http), os.getpid()
+
     def _drive(self, exchange: Exchange[T]) -> T:
         try:
             call = next(exchange)
@@ -141,8 +176,8 @@ class Client(Operators[Result]):
 
     def _send(self, call: Call) -> Body:
         if self._pid != os.getpid():  # A forked child must not share its parent's sockets.
-            self._http, self._pid = self._connect(), os.getpid()
-        request, retries = _request(self._http, call), Retries(self._retries)
+            self._open()
+        request, retries = self._requests.build(call), Retries(self._retries)
         while True:
             try:
                 return self._attempt(request, retries)
@@ -175,6 +210,7 @@ class AsyncClient(Operators[Later[Result]]):
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         self._http = httpx.AsyncClient(transport=transport, **_http_options(url, api_key, timeout))
+        self._requests = _Requests(self._http)
         self._retries = retries
 
     async def __aenter__(self) -> Self:
@@ -234,7 +270,7 @@ class AsyncClient(Operators[Later[Result]]):
             return result
 
     async def _send(self, call: Call) -> Body:
-        request, retries = _request(self._http, call), Retries(self._retries)
+        request, retries = self._requests.build(call), Retries(self._retries)
         while True:
             try:
                 return await self._attempt(request, retries)

@@ -16,6 +16,7 @@ from . import _msgpack
 from ._codec import DTYPE_NAMES, DTYPES, WireTensor, decode_tensor, encode_tensor
 from ._status import Code, Status, StatusError, invalid
 from ._tensor import Array, QTensor, TensorLike, TensorSpec
+from ._transport import DOWNLOAD
 
 T = TypeVar("T")
 Body: TypeAlias = dict[str, Any]
@@ -101,6 +102,8 @@ class ReplyReader:
         self._response = response
         self._is_ours = response.headers.get("content-type") == _msgpack.MEDIA_TYPE
         self._reader = _msgpack.Reader(lambda size: np.empty(size, np.uint8))
+        if download := response.extensions.get(DOWNLOAD):
+            download.room = self._reader.room
 
     def feed(self, chunk: bytes) -> None:
         try:

@@ -89,6 +89,10 @@ class Reader:
         self._bins: deque[memoryview] = deque()
         self._unfilled = memoryview(b"")
 
+    def room(self) -> memoryview:
+        """Where the next bytes belong, if they are a large bin's. Fed from there, they are not copied."""
+        return self._unfilled
+
     def feed(self, chunk: Chunk) -> None:
         if self._unfilled:
             chunk = self._fill(memoryview(chunk))
@@ -118,7 +122,8 @@ class Reader:
 
     def _fill(self, chunk: memoryview) -> memoryview:
         count = min(len(chunk), len(self._unfilled))
-        self._unfilled[:count] = chunk[:count]
+        if chunk.obj is not self._unfilled.obj:
+            self._unfilled[:count] = chunk[:count]
         self._unfilled = self._unfilled[count:]
         return chunk[count:]
 
@@ -158,6 +163,7 @@ class Reader:
             raise invalid(None, f"a bin claims {length} bytes, more than the body can hold")
         self._unfilled = self._allocate(length).data
         self._bins.append(self._unfilled)
-        arrived = memoryview(self._skeleton[data_start:])
-        self._skeleton[start:] = _PLACEHOLDER + self._fill(arrived)
+        with memoryview(self._skeleton) as arrived, self._fill(arrived[data_start:]) as beyond:
+            rest = _PLACEHOLDER + beyond
+        self._skeleton[start:] = rest
         return start + len(_PLACEHOLDER)

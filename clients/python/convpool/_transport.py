@@ -1,18 +1,25 @@
 """Getting a request's bytes to the socket, and the reply's from it, with as few copies as possible."""
 
-import http.client
+import re
 import socket
 from collections import deque
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from io import BufferedReader
 from typing import Any
 
 import httpx
 
-from ._msgpack import Chunk
+from ._msgpack import LARGE, Chunk
 
+DOWNLOAD = "convpool.download"  # In a reply's extensions, if its bytes need no decoding.
 _SLICE = 1 << 18  # What is copied goes in slices that stay in the processor's cache.
 _MAX_IDLE = 32
+_MAX_LINE_BYTES, _MAX_HEADERS = 1 << 16, 100
+_STATUS_LINE = re.compile(rb"HTTP/1\.([01]) ([1-9]\d\d)\b")
+_CHUNK_SIZE = re.compile(rb"[0-9A-Fa-f]{1,15}\b")
+
+Headers = list[tuple[bytes, bytes]]
 
 
 class Upload(httpx.SyncByteStream, httpx.AsyncByteStream):
@@ -31,16 +38,10 @@ class Upload(httpx.SyncByteStream, httpx.AsyncByteStream):
             yield piece
 
 
-@contextmanager
-def _raising(timeout: type[httpx.TransportError], failure: type[httpx.TransportError]) -> Iterator[None]:
-    try:
-        yield
-    except TimeoutError as error:
-        raise timeout(str(error)) from error
-    except http.client.HTTPException as error:
-        raise httpx.RemoteProtocolError(str(error)) from error
-    except OSError as error:
-        raise failure(str(error)) from error
+def _translated(
+    error: OSError, timeout: type[httpx.TransportError], failure: type[httpx.TransportError]
+) -> httpx.TransportError:
+    return (timeout if isinstance(error, TimeoutError) else failure)(str(error))
 
 
 def _is_quiet(connection: socket.socket) -> bool:
@@ -53,75 +54,147 @@ def _is_quiet(connection: socket.socket) -> bool:
     return False
 
 
-class _Download(httpx.SyncByteStream):
-    """Each chunk is a view of one buffer, and holds only until the next is asked for."""
+def _send(connection: socket.socket, request: httpx.Request) -> None:
+    """The head goes with the start of the body, so that a small request wakes the server once."""
+    lines = [b"%b %b HTTP/1.1" % (request.method.encode(), request.url.raw_path)]
+    lines += map(b": ".join, request.headers.raw)
+    head = b"\r\n".join(lines)
+    if head.count(b"\r") + head.count(b"\n") != 2 * (len(lines) - 1):
+        raise ValueError("a header's value, such as the API key, cannot hold a line break")
+    pieces = request.stream.pieces if isinstance(request.stream, Upload) else []
+    try:
+        for piece in (b"".join([head, b"\r\n\r\n", *pieces[:1]]), *pieces[1:]):
+            connection.sendall(piece)
+    except ConnectionError:
+        pass  # A server that refuses early has still sent its reason.
+    except OSError as error:
+        raise _translated(error, httpx.WriteTimeout, httpx.WriteError) from error
 
-    def __init__(
-        self,
-        transport: "DirectTransport",
-        connection: http.client.HTTPConnection,
-        reply: http.client.HTTPResponse,
-    ) -> None:
-        self._transport, self._connection, self._reply = transport, connection, reply
-        self._is_complete = False
+
+def _read_line(source: BufferedReader) -> bytes:
+    line = source.readline(_MAX_LINE_BYTES)
+    if not line.endswith(b"\n"):
+        is_long = len(line) == _MAX_LINE_BYTES
+        raise httpx.RemoteProtocolError("a line is too long" if is_long else "the connection closed too soon")
+    return line.rstrip()
+
+
+def _read_headers(source: BufferedReader) -> Headers:
+    headers: Headers = []
+    while line := _read_line(source):
+        if len(headers) == _MAX_HEADERS:
+            raise httpx.RemoteProtocolError(f"the reply has more than {_MAX_HEADERS} headers")
+        name, _, value = line.partition(b":")
+        headers.append((name.lower(), value.strip()))
+    return headers
+
+
+class Download(httpx.SyncByteStream):
+    """One reply. Each chunk is a view that holds only until the next is asked for.
+
+    `room` may be set to offer the memory where the next bytes belong, which they are then read into.
+    """
+
+    def __init__(self, connection: socket.socket, idle: deque[socket.socket]) -> None:
+        self.room: Callable[[], memoryview | None] = lambda: None
+        self._connection, self._idle = connection, idle
+        self._source = connection.makefile("rb")
+        self._length: int | None = None
+        self._is_chunked = self._stays_open = self._is_complete = False
+
+    def begin(self) -> httpx.Response:
+        status = 100
+        while status < 200:
+            if not (found := _STATUS_LINE.match(line := _read_line(self._source))):
+                raise httpx.RemoteProtocolError(f"expected an HTTP reply, got {line[:80]!r}")
+            is_modern, status, headers = found[1] == b"1", int(found[2]), _read_headers(self._source)
+        named = dict(headers)
+        if status in (204, 304):
+            self._length = 0
+        elif named.get(b"transfer-encoding", b"").lower().endswith(b"chunked"):
+            self._is_chunked = True
+        elif (length := named.get(b"content-length", b"")).isdigit() and len(length) < 20:
+            self._length = int(length)
+        is_delimited = self._is_chunked or self._length is not None
+        self._stays_open = (
+            is_modern and is_delimited and b"close" not in named.get(b"connection", b"").lower()
+        )
+        extensions = {} if b"content-encoding" in named else {DOWNLOAD: self}
+        return httpx.Response(status, headers=headers, stream=self, extensions=extensions)
 
     def __iter__(self) -> Iterator[Any]:
-        buffer = memoryview(bytearray(min(self._reply.length or _SLICE, _SLICE)))
-        with _raising(httpx.ReadTimeout, httpx.ReadError):
-            while count := self._reply.readinto(buffer):
-                yield buffer[:count]
-        if self._reply.length:
-            raise httpx.RemoteProtocolError(f"the connection closed {self._reply.length} bytes too soon")
+        spare = memoryview(bytearray(min(self._length or LARGE, LARGE)))
+        try:
+            if self._is_chunked:
+                while size := self._chunk_size():
+                    yield from self._read(size, spare)
+                    _read_line(self._source)
+                _read_headers(self._source)
+            elif self._length is not None:
+                yield from self._read(self._length, spare)
+            else:
+                while count := self._source.readinto(spare):
+                    yield spare[:count]
+        except OSError as error:
+            raise _translated(error, httpx.ReadTimeout, httpx.ReadError) from error
         self._is_complete = True
 
+    def _chunk_size(self) -> int:
+        if not (found := _CHUNK_SIZE.match(line := _read_line(self._source))):
+            raise httpx.RemoteProtocolError(f"expected the size of a chunk, got {line[:80]!r}")
+        return int(found[0], 16)
+
+    def _read(self, left: int, spare: memoryview) -> Iterator[memoryview]:
+        while left:
+            target = (self.room() or spare)[:left]
+            if not (count := self._source.readinto(target)):
+                raise httpx.RemoteProtocolError(f"the connection closed {left} bytes too soon")
+            left -= count
+            yield target[:count]
+
     def close(self) -> None:
-        self._reply.close()
-        if self._is_complete and self._connection.sock and len(self._transport.idle) < _MAX_IDLE:
-            self._transport.idle.append(self._connection)
+        self._source.close()
+        if self._is_complete and self._stays_open and len(self._idle) < _MAX_IDLE:
+            self._idle.append(self._connection)
         else:
             self._connection.close()
 
 
 class DirectTransport(httpx.BaseTransport):
-    """Plain HTTP to one server, on the standard library's client, which sends from and reads into our memory.
+    """Plain HTTP to one server, which sends from and reads into our memory. Safe to share between threads.
 
-    httpx's own transport copies a body three times in each direction. Safe to share between threads.
+    httpx's own transport copies a body three times in each direction, and the standard library's client takes
+    longer over a reply's headers than the server does over a small request.
     """
 
     def __init__(self) -> None:
-        self.idle: deque[http.client.HTTPConnection] = deque()
+        self._idle: deque[socket.socket] = deque()
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         connection = self._connect(request.url, request.extensions["timeout"]["read"])
+        download = Download(connection, self._idle)
         try:
-            with _raising(httpx.WriteTimeout, httpx.WriteError):
-                connection.putrequest(request.method, request.url.raw_path.decode(), True, True)
-                for name, value in request.headers.raw:
-                    connection.putheader(name, value)
-                with suppress(ConnectionError):  # A server that refuses early has still sent its reason.
-                    connection.endheaders()
-                    for piece in request.stream.pieces if isinstance(request.stream, Upload) else ():
-                        connection.send(piece)
-            with _raising(httpx.ReadTimeout, httpx.ReadError):
-                reply = connection.getresponse()
-        except BaseException:
-            connection.close()
+            _send(connection, request)
+            return download.begin()
+        except BaseException as error:
+            download.close()
+            if isinstance(error, OSError):
+                raise _translated(error, httpx.ReadTimeout, httpx.ReadError) from error
             raise
-        # Given text, httpx would take only ASCII.
-        headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in reply.getheaders()]
-        return httpx.Response(reply.status, headers=headers, stream=_Download(self, connection, reply))
 
     def close(self) -> None:
-        while self.idle:
-            self.idle.pop().close()
+        while self._idle:
+            self._idle.pop().close()
 
-    def _connect(self, url: httpx.URL, timeout: float | None) -> http.client.HTTPConnection:
+    def _connect(self, url: httpx.URL, timeout: float | None) -> socket.socket:
         with suppress(IndexError):
-            while not _is_quiet((connection := self.idle.pop()).sock):
+            while not _is_quiet(connection := self._idle.pop()):
                 connection.close()
-            connection.sock.settimeout(timeout)
+            connection.settimeout(timeout)
             return connection
-        connection = http.client.HTTPConnection(url.host, url.port or 80, timeout)
-        with _raising(httpx.ConnectTimeout, httpx.ConnectError):
-            connection.connect()
+        try:
+            connection = socket.create_connection((url.host, url.port or 80), timeout)
+        except OSError as error:
+            raise _translated(error, httpx.ConnectTimeout, httpx.ConnectError) from error
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         return connection
