@@ -8,7 +8,7 @@ from typing import Any
 from convpool._codec import WireTensor
 from convpool._tensor import Array
 
-from .memory_map import MemoryMap, check_budget
+from .memory_map import check_budget
 from .operators import Operator, find_operator
 from .plan import Plan, digest_of
 from .refusals import choices, invalid, parse, require, show
@@ -51,16 +51,16 @@ class Definition:
         for name, constant in self.constants.items():
             plan.check_size(constant, f"inputs.{name}")
         plan.outputs = self.operator.apply(plan, self.config, {**plan.inputs, **self.constants})
-        check_budget(plan, MemoryMap(plan))
+        check_budget(plan)
         return plan
 
     def match(self, tensors: Mapping[str, WireTensor]) -> tuple[dict[str, Array], int]:
         """Checks one run's tensors against their descriptions. Returns their data, and the batch size."""
-        for name in tensors.keys() - self.inputs.keys():
-            reason = (
-                "it is a constant of this function" if name in self.constants else choices(name, self.inputs)
-            )
-            raise invalid(f"inputs.{name}", f"unexpected input {show(name)}; {reason}")
+        for name in tensors:
+            if name not in self.inputs:
+                is_constant = name in self.constants
+                reason = "it is a constant of this function" if is_constant else choices(name, self.inputs)
+                raise invalid(f"inputs.{name}", f"unexpected input {show(name)}; {reason}")
         arrays: dict[str, Array] = {}
         batch = None
         for name, info in self.inputs.items():

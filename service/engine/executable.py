@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import pyopencl as cl
 
 from .device import Device, Resident
-from .memory_map import MemoryMap
+from .memory_map import map_of
 from .plan import Launch, Plan, ceil_div, record
 from .programs import Program
 from .tensor import Buffer
@@ -44,7 +44,7 @@ class Executable:
 
     def __init__(self, device: Device, plan: Plan) -> None:
         self.plan = plan
-        self.memory = MemoryMap(plan)
+        self.memory = map_of(plan)
         pending = [device.programs.get(launch) for launch in plan.launches]
         self.constants = _place_constants(device, plan, self.memory.constants)
         self.kernels = [

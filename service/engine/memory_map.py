@@ -1,5 +1,7 @@
 """Where a plan's tensors live: constants of their own, and the rest in slots shared by lifetime."""
 
+from weakref import WeakKeyDictionary
+
 from .plan import Plan
 from .refusals import exhausted
 from .tensor import Buffer
@@ -45,8 +47,18 @@ class MemoryMap:
             self.slot_of[buffer] = slot
 
 
-def check_budget(plan: Plan, memory: MemoryMap) -> None:
-    limits, device_bytes = plan.limits, plan.device.memory_bytes
+_MAPS: WeakKeyDictionary[Plan, MemoryMap] = WeakKeyDictionary()
+
+
+def map_of(plan: Plan) -> MemoryMap:
+    """For a plan that is complete. Its budget and its executables share the one map."""
+    if (memory := _MAPS.get(plan)) is None:
+        memory = _MAPS[plan] = MemoryMap(plan)
+    return memory
+
+
+def check_budget(plan: Plan) -> None:
+    limits, device_bytes, memory = plan.limits, plan.device.memory_bytes, map_of(plan)
     if plan.operations > limits.max_operations:
         rule = f"the limit of {limits.max_operations} (max_operations)"
         raise exhausted(None, f"this takes {plan.operations} multiply-adds, past {rule}")
