@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from convpool._codec import DTYPES
 from convpool._tensor import Array
 
 from .host_memory import HostMemory
@@ -36,16 +35,16 @@ def joined_sizes(plan: Plan) -> list[int]:
 def companions(waiting: Sequence[Job], now: float) -> list[Job]:
     """The first job, and as many more of its function as fill a batch size that is ready. None is padded."""
     first = waiting[0]
-    if first.profile or not first.joined:
+    if first.profile or not first.function.joined_sizes:
         return [first]
     fitting, gathered, items = [first], [], 0
     for job in waiting:
-        if job.joined is first.joined and not job.profile and now <= job.caller.deadline:
+        if job.function is first.function and not job.profile and now <= job.caller.deadline:
             gathered.append(job)
             items += job.batch
             if items > _SIZES[-1]:
                 break
-            if items in first.joined:
+            if first.function.can_join(items):
                 fitting = gathered.copy()
     return fitting
 
@@ -54,7 +53,7 @@ def join(requests: Sequence[Mapping[str, Array]], host: HostMemory) -> dict[str,
     joined = {}
     for name, first in requests[0].items():
         parts = [request[name] for request in requests]
-        memory = host.allocate(sum(part.nbytes for part in parts)).view(DTYPES[first.dtype.name])
+        memory = host.allocate(sum(part.nbytes for part in parts)).view(first.dtype)
         joined[name] = np.concatenate(parts, out=memory.reshape(sum(map(len, parts)), *first.shape[1:]))
     return joined
 

@@ -28,7 +28,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
-_BATCH_SIZES_KEPT = 8
 _ROOM_SECONDS = 1  # A pool that is full of busy functions mostly has an idle one within milliseconds.
 
 
@@ -120,12 +119,12 @@ class Engine:
         function.users += 1
         function.items += batch
         try:
-            executables = function.base if batch == 1 else await self._for_batch(function, batch)
+            executables = function.ready_for(batch) or await self._surviving(self._for_batch, function, batch)
             caller.expect(executables[0].plan.outputs)
             if function.wants_joined_size and (function.joining is None or function.joining.done()):
                 function.joining = _shared(self._prepare_joined(function))
             return await self._surviving(
-                lambda: self.workers.run(Job(executables, arrays, batch, function.joined, profile, caller))
+                lambda: self.workers.run(Job(function, executables, arrays, batch, profile, caller))
             )
         finally:
             function.users -= 1
@@ -169,32 +168,32 @@ class Engine:
             for digest, size in executable.memory.constant_bytes.items()
         }
         optimized = all(executable.plan.optimized for executable in executables)
-        function = Function(definition, executables[0].plan.outputs, optimized, holdings, executables)
-        function.unprepared = joined_sizes(executables[0].plan)
+        plan = executables[0].plan
+        function = Function(definition, plan.outputs, optimized, holdings, executables, joined_sizes(plan))
         self.pool.add(function)
         return function
 
     async def _for_batch(self, function: Function, batch: int) -> Executables:
         """Another batch size is planned anew, and shares the programs and the constants."""
-        batches = function.batches
+        if executables := function.ready_for(batch):
+            return executables
+        if batch not in function.preparing:
+            function.preparing[batch] = _shared(self._prepare_batch(function, batch))
+        return await asyncio.shield(function.preparing[batch])
 
-        def forget_failure(done: asyncio.Future[Executables]) -> None:
-            if (done.cancelled() or done.exception()) and batches.get(batch) is done:
-                del batches[batch]
-
-        if batch not in batches:
-            batches[batch] = _shared(self._surviving(self._prepare, function.definition, batch))
-            batches[batch].add_done_callback(forget_failure)
-        batches.move_to_end(batch)
-        if len(batches) > _BATCH_SIZES_KEPT:
-            batches.popitem(last=False)
-        return await asyncio.shield(batches[batch])
+    async def _prepare_batch(self, function: Function, batch: int) -> Executables:
+        try:
+            executables = await self._prepare(function.definition, batch)
+        finally:
+            del function.preparing[batch]
+        function.keep(batch, executables)
+        return executables
 
     async def _prepare_joined(self, function: Function) -> None:
         """No request waits for this. It ends at the first size that is past a limit."""
         while function.wants_joined_size:
             (size, *larger), function.unprepared = function.unprepared, []
-            function.joined[size] = await self._prepare(function.definition, size)
+            await self._for_batch(function, size)
             function.unprepared = larger
 
     async def _prepare(self, definition: Definition, batch: int) -> Executables:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from convpool._tensor import Array
 
 from .caller import Caller
-from .pool import Executables
+from .pool import Executables, Function
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,10 @@ class Result(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Job:
+    function: Function
     executables: Executables
     inputs: Mapping[str, Array]
     batch: int
-    joined: Mapping[int, Executables]  # Its function's own; jobs that share this may run as one.
     profile: bool
     caller: Caller
     future: asyncio.Future[Result] = field(default_factory=asyncio.Future)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -11,6 +11,7 @@ from .executable import Executable
 from .tensor import TensorInfo
 
 Executables: TypeAlias = tuple[Executable, ...]  # One for each device.
+_OTHER_SIZES_KEPT = 8
 
 
 @dataclass(eq=False)
@@ -20,14 +21,34 @@ class Function:
     optimized: bool
     holdings: Mapping[tuple[int, bytes], int]  # The size of each constant, by device and digest.
     base: Executables  # For a batch of 1, or the only shape. It keeps the constants on the devices.
-    batches: OrderedDict[int, asyncio.Future[Executables]] = field(default_factory=OrderedDict)
-    # For running waiting requests as one, by their total batch. A size is prepared once that much waits.
-    joined: dict[int, Executables] = field(default_factory=dict)
+    joined_sizes: Sequence[int]  # Total batches at which waiting requests may run as one. These are kept.
+    by_batch: OrderedDict[int, Executables] = field(default_factory=OrderedDict)  # Latest used last.
+    preparing: dict[int, asyncio.Future[Executables]] = field(default_factory=dict)
     joining: asyncio.Future[None] | None = None
-    unprepared: list[int] = field(default_factory=list)
+    unprepared: list[int] = field(init=False)  # Of `joined_sizes`. Each is prepared once that much waits.
     users: int = 0
     items: int = 0  # The batch sizes of its users, added up.
     pinned: bool = False
+
+    def __post_init__(self) -> None:
+        self.unprepared = list(self.joined_sizes)
+
+    def ready_for(self, batch: int) -> Executables | None:
+        if batch == 1:
+            return self.base
+        if executables := self.by_batch.get(batch):
+            self.by_batch.move_to_end(batch)
+        return executables
+
+    def keep(self, batch: int, executables: Executables) -> None:
+        self.by_batch[batch] = executables
+        others = [size for size in self.by_batch if size not in self.joined_sizes]
+        if len(others) > _OTHER_SIZES_KEPT:
+            del self.by_batch[others[0]]
+
+    def can_join(self, items: int) -> bool:
+        """A worker may ask, since the answer never turns back to no."""
+        return items in self.joined_sizes and items in self.by_batch
 
     @property
     def is_idle(self) -> bool:

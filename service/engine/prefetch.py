@@ -31,8 +31,9 @@ class Prefetch:
 
     def begin(self, arrays: Iterable[Array], after: list[cl.Event]) -> None:
         """`after` are the uploads of the run in progress, which may still be reading the buffer."""
-        self._queue.finish()  # Of a tensor that went ahead in vain, since its caller left.
-        self._ahead = None
+        if self._ahead:
+            self._queue.finish()  # The tensor may have gone ahead in vain, if its caller left.
+            self._ahead = None
         fitting = [array for array in arrays if _SMALLEST <= array.nbytes <= _CAPACITY]
         if not fitting:
             return

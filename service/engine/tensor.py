@@ -53,7 +53,7 @@ class TensorInfo:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.itemsize
+        return math.prod(self.shape) * DTYPES[self.dtype].itemsize
 
     def with_shape(self, shape: tuple[int, ...]) -> Self:
         return replace(self, shape=shape)

@@ -20,7 +20,8 @@ class Workers:
         self.runners = runners
         self._max_queue = max_queue
         self._jobs: deque[Job] = deque()
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._closing = False
         self.joined_requests = 0
         self._in_use = [threading.Lock() for _ in runners]
@@ -43,14 +44,14 @@ class Workers:
 
     async def run(self, job: Job) -> Result:
         """Cancelling this takes a job that has not begun out of the queue."""
-        with self._changed:
+        with self._lock:
             self.check_room()
             self._jobs.append(job)
             self._changed.notify()
         try:
             return await job.future
         except asyncio.CancelledError:
-            with self._changed, contextlib.suppress(ValueError):
+            with self._lock, contextlib.suppress(ValueError):
                 self._jobs.remove(job)
             raise
         except Exception:
@@ -65,7 +66,7 @@ class Workers:
 
     def close(self) -> None:
         """Finishes what was accepted."""
-        with self._changed:
+        with self._lock:
             self._closing = True
             self._changed.notify_all()
         for thread in self._threads:
@@ -77,7 +78,7 @@ class Workers:
             pass
 
     def _serve_one(self, index: int) -> bool:
-        with self._changed:
+        with self._lock:
             self._changed.wait_for(lambda: self._jobs or self._closing)
             if not self._jobs:
                 return False
@@ -107,7 +108,7 @@ class Workers:
             outputs = [outcome.outputs]
         else:
             batches = [job.batch for job in jobs]
-            executable = first.joined[sum(batches)][index]
+            executable = first.function.by_batch[sum(batches)][index]
             outcome = runner.run(executable, batching.join([job.inputs for job in jobs], runner.host))
             outputs = batching.split(outcome.outputs, batches)
         profile = None

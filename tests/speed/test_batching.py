@@ -64,6 +64,26 @@ def test_waiting_requests_run_as_one_with_unchanged_results(inside, rng):
     oracle.assert_matches(alone[1], oracle.depthwise_conv2d(images[1], filters[0], **CONFIG))
 
 
+def test_a_batch_size_is_prepared_once_for_callers_and_for_joining(inside, rng, monkeypatch):
+    weights = rng.standard_normal(WEIGHTS, np.float32)
+    function = inside.client.function("depthwise_conv2d", CONFIG, {"input": FREE, "weights": weights})
+    prepared = []
+
+    def noted(device, plan):
+        prepared.append(plan.inputs["input"].shape[0])
+        return Executable(device, plan)
+
+    monkeypatch.setattr(engine, "Executable", noted)
+    odd_sizes = [3, 5, 7, 9, 11, 13, 15, 17, 19]  # One more than are kept.
+    for batch in (2, *odd_sizes, 19):
+        function(np.ones((batch, *ITEM)))
+    _, runs = run_together(inside, [lambda: function(np.ones((1, *ITEM)))] * 5)
+    for batch in (2, 4, 3):
+        function(np.ones((batch, *ITEM)))
+    assert runs == 2
+    assert prepared == [2, *odd_sizes, 4, 3]
+
+
 def test_requests_with_their_own_weights_are_not_joined(inside, rng):
     described = {"input": FREE, "weights": TensorSpec("float32", WEIGHTS)}
     function = inside.client.function("depthwise_conv2d", CONFIG, described)
