@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._msgpack import LARGE, Chunk
 from ._status import invalid, show, unimplemented
 from ._tensor import Array, Scale
 
@@ -39,13 +40,18 @@ class WireTensor(NamedTuple):
 
 
 def encode_tensor(tensor: WireTensor, *, binary: bool = True) -> dict[str, Any]:
-    """Binary data is a view of the array, which must be little-endian and in C order."""
+    """Large binary data is a view of the array, which must be little-endian and in C order."""
     wire: dict[str, Any] = {"dtype": tensor.dtype, "shape": tensor.shape}
     if tensor.scale is not None:
         wire["scale"], wire["zero_point"] = tensor.scale, tensor.zero_point
     if tensor.data is not None:
-        wire["data"] = tensor.data.reshape(-1).view(np.uint8).data if binary else _to_lists(tensor.data)
+        wire["data"] = _to_binary(tensor.data) if binary else _to_lists(tensor.data)
     return wire
+
+
+def _to_binary(array: Array) -> Chunk:
+    """A small array is copied in less time than a view of it is made."""
+    return array.tobytes() if array.nbytes < LARGE else array.reshape(-1).view(np.uint8).data
 
 
 def decode_tensor(wire: object, field: str) -> WireTensor:
