@@ -4,6 +4,7 @@ import pickle
 
 import msgpack
 import numpy as np
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.testclient import TestClient
 
 from convpool_server.app import create_app
@@ -32,3 +33,11 @@ def test_health_and_errors_keep_their_rules_under_a_prefix():
         assert http.get("/conv/readyz").status_code == 200
         refusal(http.get("/conv/v1/ops"), 401, "UNAUTHENTICATED")
         assert list(http.get("/conv/v2").json()) == ["error"]
+
+
+def test_a_hosts_own_middleware_sees_a_run():
+    app = create_app()
+    app.add_middleware(CORSMiddleware, allow_origins=["*"])
+    with TestClient(app) as http:
+        response = http.post(POOL, json=pooling(), headers={"origin": "http://page"})
+    assert (response.status_code, response.headers["access-control-allow-origin"]) == (200, "*")

@@ -54,6 +54,13 @@ def test_a_request_id_is_echoed_or_else_made(http):
     assert all(re.fullmatch(r"[0-9a-f]{8}-\d+", id) for id in made)
 
 
+@pytest.mark.parametrize("path", ["/v1/ops", "/v2", "/docs", "/metrics", "/nothing", POOL])
+def test_every_kind_of_reply_has_its_request_id_once(http, path):
+    for method in ("GET", "POST"):
+        response = http.request(method, path, json=pooling(), headers={"x-request-id": "job-7"})
+        assert response.headers.get_list("x-request-id") == ["job-7"]
+
+
 def test_only_refusals_are_logged_by_default(start, caplog):
     caplog.set_level(logging.INFO, "convpool.requests")
     server = start()
