@@ -183,6 +183,7 @@ def layer_cases() -> Iterator[Case]:
     yield _depthwise("float16", "NHWC", _STRIDED, 24, "hard_swish")
     yield _depthwise("float16", "NCHW", _STRIDED, 3, "relu6")
     yield _depthwise("int8", "NHWC", _STRIDED, 16, "litert")
+    yield _depthwise("int8", "NHWC", Window(5, 1, 2), 8, "acl")
     yield _depthwise("uint8", "NHWC", _STRIDED, 10, "onnx")
     yield _depthwise("uint8", "NCHW", _3X3, 2, "acl")
 
@@ -207,6 +208,7 @@ def layer_cases() -> Iterator[Case]:
     yield _pool("max", "float32", "NHWC", _STRIDED, 12)
     yield _pool("max", "float16", "NCHW", _STRIDED, 3)
     yield _pool("max", "int8", "NHWC", Window(2, 2, 1), 16)
+    yield _pool("avg", "int8", "NHWC", _STRIDED, 8)
     yield _pool("avg", "float16", "NHWC", _STRIDED, 10)
     yield _pool("avg", "uint8", "NCHW", Window(2, 1, 1), 2)
     yield _pool("avg", "int8", "NHWC", _STRIDED, 3, "onnx")

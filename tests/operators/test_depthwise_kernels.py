@@ -2,6 +2,7 @@
 
 import pytest
 
+from convpool import QTensor
 from convpool_server.engine.plan import GENERAL
 from support.calls import depthwise, with_specials
 from support.tensors import FLOATS
@@ -21,7 +22,7 @@ LAYERS = {
     "planar half, stride 2": {"layout": "NCHW", "c": 3, "dtype": "float16", "stride": 2, "w": 37},
     "planar int8, dilated": {"layout": "NCHW", "c": 5, "dtype": "int8", "dilation": 2, "rounding": "onnx"},
 }
-# Sizes and pads are arguments, so these cost no compile.
+# Sizes and pads are arguments, so these cost few compiles.
 PLACEMENTS = {
     "valid": {},
     "same": {"padding": "same", "n": 1, "bias": False},
@@ -42,6 +43,25 @@ GENERAL_ONLY = {
 @pytest.mark.parametrize("layer", LAYERS)
 def test_layer(kernels, rng, layer, placement):
     kernels.check_each(depthwise(rng, **LAYERS[layer] | PLACEMENTS[placement]))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "stride"),
+    [
+        ("int8", 3, 1),
+        ("uint8", 5, 1),
+        ("int8", 7, 2),
+        ("uint8", (2, 4), 3),
+        ("int8", (3, 1), 1),
+        ("int8", (1, 8), 1),
+    ],
+)
+def test_dot_products_for_each_alignment_of_a_window(kernels, rng, dtype, size, stride):
+    call = depthwise(rng, dtype, c=12, size=size, stride=stride, padding=2, output_dtype="int32")
+    codes = rng.integers(-128, 128, call.inputs["weights"].data.shape).astype("int8")
+    call = call.with_inputs(weights=QTensor(codes, 0.01))
+    dots = [variant for variant in kernels.variants(*call, "gpu") if variant.kernel == "dots"]
+    kernels.check(call, "gpu", dots[0])
 
 
 @pytest.mark.parametrize("layer", GENERAL_ONLY)

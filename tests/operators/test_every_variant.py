@@ -7,6 +7,8 @@ from support.calls import conv, depthwise, local, pool, separable
 LAYERS = {
     "depthwise": (depthwise, {"c": 24, "h": 29, "padding": "same"}),
     "depthwise int8 5x5": (depthwise, {"dtype": "int8", "c": 100, "size": 5, "stride": 2, "padding": 2}),
+    "depthwise int8, whole tiles": (depthwise, {"dtype": "int8", "c": 24, "h": 28, "w": 8, "padding": 1}),
+    "max of codes": (pool, {"dtype": "uint8", "c": 48, "stride": 2, "padding": 1}),
     "planar depthwise": (depthwise, {"dtype": "float16", "layout": "NCHW", "c": 3, "h": 29, "padding": 1}),
     "max": (pool, {"dtype": "float16", "c": 24, "h": 29, "stride": 2, "padding": 1, "ceil_mode": True}),
     "planar average": (pool, {"kind": "avg", "layout": "NCHW", "stride": 1, "padding": 1}),
@@ -16,6 +18,7 @@ LAYERS = {
     "pointwise int8": (conv, {"dtype": "int8", "c": 80, "filters": 104, "size": 1}),
     "separable": (separable, {"c": 24, "filters": 40, "padding": 1, "activation": "relu6"}),
     "separable half": (separable, {"dtype": "float16", "c": 80, "filters": 112, "stride": 2, "padding": 1}),
+    "separable half, whole tiles": (separable, {"dtype": "float16", "c": 200, "h": 28, "w": 8, "padding": 1}),
     "locally connected": (local, {"n": 9, "filters": 21}),
 }
 

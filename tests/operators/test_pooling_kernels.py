@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from convpool import QTensor
 from support.calls import pool, with_specials
 from support.tensors import FLOATS
 
@@ -24,7 +25,7 @@ LAYERS = {
     "dilated average": {"kind": "avg", "dilation": (2, 3), "stride": 2},
     "onnx average": {"dtype": "uint8", "kind": "avg", "rounding": "onnx", "output_scale": 0.03},
 }
-# Sizes and pads are arguments, so these cost no compile.
+# Sizes and pads are arguments, so these cost few compiles.
 PLACEMENTS = {
     "valid": {},
     "same": {"padding": "same", "exclude_padding": True, "n": 1},
@@ -38,6 +39,8 @@ PLANES = {
     "planar l2 in three passes": {"kind": "l2", "layout": "NCHW", "c": 3, "h": 70, "w": 67},
     "int8 average in two passes": {"kind": "avg", "dtype": "int8", "c": 3, "h": 25, "w": 13},
     "onnx average": {"kind": "avg", "dtype": "uint8", "rounding": "onnx", "output_scale": 0.01, "w": 5},
+    "small int8 average": {"kind": "avg", "dtype": "int8", "c": 64, "h": 2, "w": 3, "rounding": "litert"},
+    "onnx average at a ratio of 1": {"kind": "avg", "dtype": "int8", "rounding": "onnx", "h": 1, "w": 2},
 }
 
 
@@ -73,6 +76,17 @@ def test_nan_and_infinity_in_a_whole_plane(kernels, rng, layer):
 def test_padding_never_wins_and_the_first_of_equals_does(kernels, rng, layer, value):
     call = pool(rng, padding=1, **LAYERS[layer])
     kernels.check_each(call.with_inputs(input=np.full_like(call.inputs["input"], value)))
+
+
+@pytest.mark.parametrize("rounding", ["acl", "litert"])
+@pytest.mark.parametrize("codes", [(-128, -126), (-2, 2), (126, 128)])
+def test_halves_in_averages_of_up_to_64_codes(kernels, rng, rounding, codes):
+    """Windows that slide in from the padding count from 1 to 64 cells, and close codes give many ties."""
+    window = {"size": 8, "stride": 1, "padding": 7, "exclude_padding": True}
+    call = pool(rng, "int8", kind="avg", c=64, rounding=rounding, **window)
+    source = rng.integers(*codes, call.inputs["input"].data.shape).astype(np.int8)
+    for zero_point in (-128, 0, 127):
+        kernels.check_each(call.with_inputs(input=QTensor(source, 0.05, zero_point)))
 
 
 def test_plain_8_bit_image_stays_plain(kernels, rng):

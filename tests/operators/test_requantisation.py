@@ -49,6 +49,16 @@ def test_channels_whose_ratios_differ_widely(kernels, rng, make, rounding):
 
 
 @each_convolution
+@pytest.mark.parametrize("activation", ["identity", "relu", {"name": "clamp", "min": -3}])
+def test_sums_beside_each_half_at_small_ratios(kernels, rng, make, activation):
+    """Both roundings are one product there, and it ignores the sign only if negative results are cut off."""
+    for ratio in (0.2, 2.0**-4, 0.003, 1e-7):
+        for nudge in (-1, 0, 1):
+            sums = np.rint((np.arange(-8, 8) + 0.5) / ratio) + nudge
+            kernels.check_each(with_sums(make(rng, activation=activation), sums, ratio))
+
+
+@each_convolution
 def test_activation_table(kernels, rng, make):
     kernels.check_each(make(rng, activation="hard_swish", output_zero_point=-100))
 

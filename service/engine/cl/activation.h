@@ -70,3 +70,22 @@ INLINE floatv activate(const floatv x, const float a, const float b)
     return 0.5f * x * erfc(-M_SQRT1_2_F * x);  // 1 + erf(x) cancels for negative x
 #endif
 }
+
+#if !QUANTISED
+INLINE dst_packed pack_activated(const floatv x, const float a, const float b)
+{
+#if PTX && ACTIVATION == CLAMP && DST_TYPE == FLOAT16 && ALIGNED && LANES > 1
+    // Rounding keeps order, so halves can be bounded after it, two at a time.
+    dst_packed packed = pack(x);
+    const dst_packed low = pack(a), high = pack(b);
+#pragma unroll
+    for (int i = 0; i < LANES / 2; ++i)
+        __asm__("{ .reg .b32 raised; max.NaN.f16x2 raised, %0, %1; min.NaN.f16x2 %0, raised, %2; }"
+                : "+r"(((uint *)&packed)[i])
+                : "r"(*(const uint *)&low), "r"(*(const uint *)&high));
+    return packed;
+#else
+    return pack(activate(x, a, b));
+#endif
+}
+#endif

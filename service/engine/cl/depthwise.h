@@ -36,8 +36,8 @@ INLINE floatv fold(const floatv sum, const floatv cell, const floatv weights)
     return cell * weights + sum;
 }
 
-INLINE sumv finish(const Layer layer, const Window window, const floatv sum, const int y, const int x,
-                   const int channel)
+INLINE dst_packed finish(const Layer layer, const Window window, const floatv sum, const int y, const int x,
+                         const int channel)
 {
     const Channels channels = load_channels(layer.bias, layer.table, layer.stage, channel, !PLANAR);
     return finish_sum(float_to_sum(sum), channels, layer.table, layer.stage);

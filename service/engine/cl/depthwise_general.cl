@@ -29,5 +29,5 @@ kernel void depthwise_general(const uint items, const Source src, const Target d
             sum += cell * weights[(u * window.size_w + v) * window.channels + out.channel];
         }
     }
-    store_lanes(dst, item, finish_sum(sum, load_channels(bias, table, stage, out.channel, false), table, stage));
+    store_packed(dst, item, finish_sum(sum, load_channels(bias, table, stage, out.channel, false), table, stage));
 }

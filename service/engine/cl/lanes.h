@@ -144,28 +144,58 @@ INLINE sumv float_to_sum(const floatv sum)
 #endif
 }
 
+#if DST_TYPE == INT8
+#define PTX_CODE "s8"
+#else
+#define PTX_CODE "u8"
+#endif
+
+// An 8-bit value must already be within the type's range.
 INLINE dst_packed pack(const sumv value)
 {
-#if DST_TYPE == FLOAT16
+#if DST_TYPE == FLOAT16 && PTX && ALIGNED && LANES > 1  // two at a time
+    float lanes[LANES];
+    VSTORE(value, lanes);
+    dst_packed packed;
+#pragma unroll
+    for (int i = 0; i < LANES / 2; ++i)
+        __asm__("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(((uint *)&packed)[i]) : "f"(lanes[2 * i + 1]), "f"(lanes[2 * i]));
+    return packed;
+#elif DST_TYPE == FLOAT16
     dst_packed packed;
     VSTORE_HALF(value, 0, (half *)&packed);
     return packed;
 #elif DST_BYTES == 4
     return REINTERPRET(dst_packed, value);
+#elif PTX && ALIGNED && LANES >= 4
+    int lanes[LANES];
+    VSTORE(value, lanes);
+    dst_packed packed = 0;
+#pragma unroll
+    for (int pair = LANES / 2 - 1; pair >= 0; --pair)  // each is shifted in from below
+        __asm__("cvt.pack.sat." PTX_CODE ".s32.b32 %0, %1, %2, %0;"
+                : "+r"(((uint *)&packed)[pair / 2])
+                : "r"(lanes[2 * pair + 1]), "r"(lanes[2 * pair]));
+    return packed;
 #else
     return REINTERPRET(dst_packed, VECTOR(convert_uchar)(value & 0xFF));
 #endif
 }
 
-INLINE void store_lanes(const Target dst, const size_t index, const sumv value)
+INLINE void store_packed(const Target dst, const size_t index, const dst_packed packed)
 {
-    STORE(dst_packed, pack(value), (global dst_bits *)dst + index);
+    STORE(dst_packed, packed, (global dst_bits *)dst + index);
 }
 
-INLINE void store_first_lanes(const Target dst, const size_t index, const sumv value, const int count)
+INLINE void store_lanes(const Target dst, const size_t index, const sumv value)
+{
+    store_packed(dst, index, pack(value));
+}
+
+INLINE void store_first_lanes(const Target dst, const size_t index, const dst_packed packed, const int count)
 {
     dst_bits lanes[LANES];
-    VSTORE(REINTERPRET(VECTOR(dst_bits), pack(value)), lanes);
+    VSTORE(REINTERPRET(VECTOR(dst_bits), packed), lanes);
     for (int lane = 0; lane < count; ++lane)
         ((global dst_bits *)dst)[index + lane] = lanes[lane];
 }

@@ -1,27 +1,25 @@
 // NVIDIA's tensor cores, through inline PTX: half inputs summed in float, or 8-bit inputs in int.
 //
-// A warp multiplies a block of 16 pixels by 32 filters, one step of 64 bytes of channels at a time. Lane
-// 4g + t holds the t-th 16 bytes of pixels g and g + 8, and ends with their sums for filters 8t to 8t + 7.
+// A warp multiplies a block of 8 pixels by 8 * SUMS filters, one step of 64 bytes of channels at a time. Lane
+// 4g + t gives the t-th 16 bytes of pixel g, and ends with the g-th SUMS filters of pixels 2t and 2t + 1.
 // The instruction expects other orders of channels and of filters, but any order gives the same sums if the
 // weights share it, and pack_fragments.cl sees to that. So operands go from memory to registers whole.
+//
+// The weights are the left operand. It takes four adjacent registers from two of its rows, and pixels in that
+// place would cost four moves for each product.
 
 #include "lanes.h"
 
 #define WARP 32
-#define BLOCK_FILTERS 32
-
-#if QUANTISED
-typedef int8 sum8;
-#else
-typedef float8 sum8;
-#endif
+#define BLOCK_PIXELS 8
+#define BLOCK_FILTERS (8 * SUMS)
 
 typedef struct {
-    uint4 at[4];
+    uint4 at[SUMS];  // [pair of filters][half of the step]
 } Fragments;
 
 typedef struct {
-    sum_t at[4][4];  // [fragment][two sums for the upper pixel, then two for the lower]
+    sum_t at[SUMS][2];  // [filter][pixel]
 } Block;
 
 #if SRC_TYPE == FLOAT16
@@ -31,15 +29,15 @@ typedef struct {
 #define MMA "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32"
 #define IN_OUT "+r"
 #else
-#define MMA "mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32"
+#define MMA "mma.sync.aligned.m16n8k32.row.col.s32.s8.u8.s32"
 #define IN_OUT "+r"
 #endif
 
-INLINE void mma(sum_t *sums, const uint2 upper, const uint2 lower, const uint2 weights)
+INLINE void mma(sum_t (*sums)[2], const uint4 weights, const uint2 cells)
 {
     __asm__ volatile(MMA " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-                     : IN_OUT(sums[0]), IN_OUT(sums[1]), IN_OUT(sums[2]), IN_OUT(sums[3])
-                     : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(weights.x), "r"(weights.y));
+                     : IN_OUT(sums[0][0]), IN_OUT(sums[0][1]), IN_OUT(sums[1][0]), IN_OUT(sums[1][1])
+                     : "r"(weights.x), "r"(weights.y), "r"(weights.z), "r"(weights.w), "r"(cells.x), "r"(cells.y));
 }
 
 INLINE Block empty_block(void)
@@ -51,27 +49,32 @@ INLINE Block empty_block(void)
 // `weights` already points at this lane's share.
 INLINE Fragments load_fragments(global const uint4 *weights, const int block, const int steps, const int step)
 {
+    global const uint4 *first = weights + (block * steps + step) * SUMS * WARP;
     Fragments fragments;
 #pragma unroll
-    for (int i = 0; i < 4; ++i)
-        fragments.at[i] = weights[((block * steps + step) * 4 + i) * WARP];
+    for (int i = 0; i < SUMS; ++i)
+        fragments.at[i] = first[i * WARP];
     return fragments;
 }
 
-INLINE void multiply(Block *block, const uint4 upper, const uint4 lower, const Fragments fragments)
+// One step of BLOCKS blocks that have the same filters.
+INLINE void multiply(Block *blocks, const uint4 *cells, const Fragments fragments)
 {
 #pragma unroll
-    for (int i = 0; i < 4; ++i)
-        mma(block->at[i], upper.lo, lower.lo, fragments.at[i].lo);
+    for (int i = 0; i < SUMS; ++i) {
+        const int later = i / (SUMS / 2), filter = i % (SUMS / 2) * 2;
 #pragma unroll
-    for (int i = 0; i < 4; ++i)
-        mma(block->at[i], upper.hi, lower.hi, fragments.at[i].hi);
+        for (int p = 0; p < BLOCKS; ++p)
+            mma(blocks[p].at + filter, fragments.at[filter + later], later ? cells[p].hi : cells[p].lo);
+    }
 }
 
-// This lane's eight sums for its upper (0) or lower (1) pixel.
-INLINE sum8 block_row(const Block block, const int row)
+// LANES of this lane's sums, from filter `first` on, for its pixel 0 or 1.
+INLINE sumv block_sums(const Block block, const int first, const int pixel)
 {
-    const int i = 2 * row;
-    return (sum8)(block.at[0][i], block.at[0][i + 1], block.at[1][i], block.at[1][i + 1], block.at[2][i],
-                  block.at[2][i + 1], block.at[3][i], block.at[3][i + 1]);
+    sum_t lanes[LANES];
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane)
+        lanes[lane] = block.at[first + lane][pixel];
+    return VLOAD(lanes);
 }

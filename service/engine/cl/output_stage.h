@@ -11,8 +11,8 @@
 typedef struct {
     float a, b;  // the activation's parameters
     int src_zero_point, dst_zero_point;
-    int low, high;         // the range of output codes, less the zero point
-    int has_large_ratios;  // whether any channel's ratio is 1/2 or more, and so is not shifted right
+    int low, high;         // the range of output codes
+    int has_large_ratios;  // whether any channel's ratio is 1/4 or more, and so is shifted right by less than 2
     int row;               // the length of each per-channel row of the table
 } Stage;
 
@@ -58,6 +58,32 @@ INLINE intv multiply_fixed(const intv sum, const intv multiplier)
 #endif
 }
 
+// Both roundings of ROUND_TWICE in one product, for a shift of 2 or more. The first adds 2^30. The second adds
+// half a step, 2^(shift + 30), less 2^31 where the sum is negative.
+INLINE intv rescale_small(const intv sum, const Channels channels)
+{
+    const intv negative = RECTIFIES ? (intv)0 : sum >> 31;  // it is cut to zero, however it was rounded
+    const intv upper = ((intv)1 << (channels.shift - 2)) + negative;
+    const uintv lower = as_uintv(negative) << 31 | 1u << 30;
+#if PTX  // the pair becomes one instruction
+    int sums[LANES], multipliers[LANES], uppers[LANES];
+    uint lowers[LANES];
+    VSTORE(sum, sums);
+    VSTORE(channels.multiplier, multipliers);
+    VSTORE(upper, uppers);
+    VSTORE(lower, lowers);
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane)
+        __asm__("{ .reg .b32 low; mad.lo.cc.s32 low, %0, %1, %2; madc.hi.s32 %0, %0, %1, %3; }"
+                : "+r"(sums[lane])
+                : "r"(multipliers[lane]), "r"(lowers[lane]), "r"(uppers[lane]));
+    return VLOAD(sums) >> (channels.shift - 1);
+#else
+    const longv product = to_longv(sum) * to_longv(channels.multiplier) + upsample(upper, lower);
+    return to_intv(product >> 32) >> (channels.shift - 1);
+#endif
+}
+
 // value / 2^shift, for a shift of 1 or more. Taking one from a negative value sends its halves away from zero.
 INLINE intv shift_rounded(const intv value, const intv shift)
 {
@@ -72,8 +98,6 @@ INLINE intv rescale(intv sum, const Channels channels, const Stage stage)
         return as_intv(clamp(scaled, -512.0f, 512.0f) + 0x1.8p23f) - 0x4B400000;
     }
     const intv shift = channels.shift;
-    if (ROUNDING == ROUND_TWICE && !stage.has_large_ratios)
-        return shift_rounded(multiply_fixed(sum, channels.multiplier), shift);
     // Any sum beyond 512 saturates the output at a ratio of 1 or more, so bounding it loses nothing.
     sum = shift < 0 ? clamp(sum, -512, 512) << -shift : sum;
     if (ROUNDING == ROUND_ONCE) {
@@ -84,15 +108,20 @@ INLINE intv rescale(intv sum, const Channels channels, const Stage stage)
     return shift > 0 ? shift_rounded(high, shift) : high;
 }
 
-INLINE sumv finish_sum(const sumv sum, const Channels channels, global const int *table, const Stage stage)
+INLINE dst_packed finish_sum(const sumv sum, const Channels channels, global const int *table, const Stage stage)
 {
 #if !QUANTISED
-    return activate(sum + channels.bias, stage.a, stage.b);
+    return pack_activated(sum + channels.bias, stage.a, stage.b);
 #else
     const intv total = as_intv(as_uintv(sum) + as_uintv(channels.bias));  // wraps, as int32 hardware does
     if (DST_TYPE == INT32)
-        return total;
-    const intv codes = clamp(rescale(total, channels, stage), stage.low, stage.high) + stage.dst_zero_point;
-    return MAPS_CODES ? map_codes(table, codes) : codes;
+        return pack(total);
+    const int zero_point = stage.dst_zero_point;
+    intv codes;
+    if (ROUNDING == ROUND_TWICE && !stage.has_large_ratios)  // NVIDIA adds and bounds in one instruction
+        codes = min(max(rescale_small(total, channels) + zero_point, stage.low), stage.high);
+    else  // adding first could overflow
+        codes = clamp(rescale(total, channels, stage), stage.low - zero_point, stage.high - zero_point) + zero_point;
+    return pack(MAPS_CODES ? map_codes(table, codes) : codes);
 #endif
 }

@@ -1,13 +1,15 @@
-// Rearranges half or int8 weights for mma.h: [block of 32 filters][tap][step][fragment][lane][16 bytes].
+// Rearranges half or int8 weights for mma.h: [block][tap][step][fragment][lane][word][4 bytes].
 // Channels and filters past the end are zero. One work-item writes one weight, and the first few a bias too.
 //
 // Tensor cores multiply raw codes, so for int8 the input's zero point is taken out through the bias.
 
 #include "elements.h"
 
-#define CHUNK (16 / BYTES(SRC_TYPE))
+#define WORD (4 / BYTES(SRC_TYPE))
+#define CHUNK (4 * WORD)
 
 typedef struct {
+    int sums;  // SUMS in mma.h
     int filters, size_w, taps, inputs;
     int filter_step, row_step, column_step, input_step;  // between neighbours in the source
     int src_zero_point, has_bias, biases;
@@ -26,10 +28,10 @@ kernel void pack_fragments(const uint items, const Source weights, const Source 
     if (item >= items)
         return;
     const int steps = (packing.inputs + 4 * CHUNK - 1) / (4 * CHUNK);
-    const int lane = item / CHUNK % 32, fragment = item / CHUNK / 32 % 4, step = item / CHUNK / 128;
-    const int column = lane / 4, tap = step / steps % packing.taps;
-    const int filter = step / steps / packing.taps * 32 + column / 2 * 8 + fragment * 2 + column % 2;
-    const int input = (step % steps * 4 + lane % 4) * CHUNK + item % CHUNK;
+    const int word = item / WORD % 4, lane = item / CHUNK % 32, fragment = item / CHUNK / 32 % packing.sums;
+    const int step = item / CHUNK / 32 / packing.sums, tap = step / steps % packing.taps;
+    const int filter = (step / steps / packing.taps * 8 + lane / 4) * packing.sums + fragment / 2 * 2 + word % 2;
+    const int input = (step % steps * 4 + lane % 4) * CHUNK + (fragment % 2 * 2 + word / 2) * WORD + item % WORD;
     const bool real = filter < packing.filters && input < packing.inputs;
     const int index = real ? weight_index(packing, filter, tap, input) : 0;
     if (SRC_TYPE == FLOAT16)

@@ -1,7 +1,6 @@
 // Pooling over small, undilated windows: see stencil.h.
 
-#include "pooling.h"
-#include "window.h"
+#include "pooling_window.h"
 
 typedef struct {
     global const int *table;
@@ -32,22 +31,20 @@ INLINE floatv fold(const floatv sum, const floatv cell, const floatv weights)
     return fold_cell(sum, cell);
 }
 
-INLINE sumv finish(const Layer layer, const Window window, const floatv sum, const int y, const int x,
-                   const int channel)
+INLINE dst_packed finish(const Layer layer, const Window window, const floatv sum, const int y, const int x,
+                         const int channel)
 {
-    const int counted = !layer.pooling.excludes_padding;
-    const int top = y * STRIDE_H - window.top;
     const intv left = (x + (PLANAR ? lane_numbers() : (intv)0)) * STRIDE_W - window.left;
-    const int rows = min(top + SIZE_H, window.in_h + counted * window.bottom) - max(top, -counted * window.top);
-    const intv columns = min(left + SIZE_W, window.in_w + counted * window.right) - max(left, -counted * window.left);
-    return finish_pooling(float_to_sum(sum), rows * columns, layer.pooling, layer.table);
+    const int top = y * STRIDE_H - window.top;
+    return pack(finish_window(float_to_sum(sum), window, top, left, layer.pooling, layer.table));
 }
 
 #include "slide.h"
 
 TUNED_KERNEL void pooling_tuned(const uint items, global const uchar *restrict src, global uchar *restrict dst,
-                                const Window window, global const int *restrict table, const Pooling pooling)
+                                const Window window, const Tiling tiling, global const int *restrict table,
+                                const Pooling pooling)
 {
     const Layer layer = {table, pooling};
-    slide_window(items, src, dst, window, layer);
+    slide_window(items, src, dst, window, tiling, layer);
 }

@@ -1,47 +1,47 @@
 // A half NHWC depthwise convolution and the pointwise one after it, with the intermediate in local memory.
 //
-// After tiles.h, the warps share out the products of mma.h, each 32 pixels by COLUMNS blocks of filters.
-// Both activations are clamps. RESIDUAL is as in residual.h.
+// After tiles.h, the warps share out the products of mma.h, each BLOCKS blocks with the same filters. Both
+// activations are clamps.
 
-#include "activation.h"
 #include "mma.h"
+#include "residual.h"
 
 #define CHUNKS (CHANNELS / 8)
 #define STEPS ((CHUNKS + 3) / 4)
-#define ROWS ((TILES * TILE_H * TILE_W + 31) / 32 * 32)
+#define BAND (BLOCKS * BLOCK_PIXELS)
+#define ROWS ((TILES * TILE_H * TILE_W + BAND - 1) / BAND * BAND)
 #define ROW_CHUNKS (4 * (STEPS | 1))  // an odd number of steps puts neighbouring rows in different banks
 #define PITCH (ROW_CHUNKS * 8 / LANES)
 
 typedef dst_packed Kept;
 
-INLINE Kept keep(const floatv value)
+INLINE Kept keep(const dst_packed value)
 {
-    return pack(value);
+    return value;
 }
 
 #include "tiles.h"
 
-// The stencil's vectors may be narrower than the eight sums that a lane holds.
-INLINE uint4 finish_chunk(const float8 sums, const float8 bias, const uint4 residual, const Stage stage)
+// A lane's sums for one pixel are several of the stencil's vectors, and are stored in one piece.
+typedef PASTE(WORDS_OF_2x, SUMS) Piece;
+
+INLINE Piece finish_piece(const Block block, const int pixel, const Piece residual, const Channels *channels,
+                          const Stage stage)
 {
-    float values[8];
-    uint4 halves;
-    vstore_half8_rte(sums + bias, 0, (half *)&halves);
-    const float8 total = vload_half8(0, (const half *)&halves) + vload_half8(0, (const half *)&residual);
-    vstore8(RESIDUAL ? total : sums + bias, 0, values);
+    Piece piece;
 #pragma unroll
-    for (int i = 0; i < 8; i += LANES)
-        VSTORE(activate(VLOAD(values + i), stage.a, stage.b), values + i);
-    vstore_half8_rte(vload8(0, values), 0, (half *)&halves);
-    return halves;
+    for (int i = 0; i < SUMS / LANES; ++i)
+        ((dst_packed *)&piece)[i] = finish_product(block_sums(block, i * LANES, pixel),
+                                                   ((const dst_packed *)&residual)[i], channels[i], 0, stage);
+    return piece;
 }
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
-separable_mma(const uint items, global const uchar *restrict src, global uint4 *restrict dst,
-              const Window window, global const float *restrict depthwise_weights,
+separable_mma(const uint items, global const uchar *restrict src, global Piece *restrict dst,
+              const Window window, const Tiling tiling, global const float *restrict depthwise_weights,
               global const float *restrict depthwise_bias, global const int *restrict table,
               const Stage depthwise_stage, global const uint4 *restrict weights,
-              global const float8 *restrict bias, const Stage stage, global const uint4 *restrict residual,
+              global const float *restrict bias, const Stage stage, global const Piece *restrict residual,
               const int images, const int filters)
 {
     local uint4 rows[ROWS * ROW_CHUNKS];
@@ -49,43 +49,39 @@ separable_mma(const uint items, global const uchar *restrict src, global uint4 *
     if (get_group_id(0) * GROUP >= items)
         return;
     const Layer layer = {depthwise_weights, depthwise_bias, table, depthwise_stage};
-    fill_rows(src, window, layer, images, (local Kept *)rows, targets);
+    fill_rows(src, window, tiling, layer, images, (local Kept *)rows, targets);
 
-    const int lane = get_local_id(0) % WARP, quarter = lane % 4, chunks = filters / 8;
-    const int spans = (chunks + 4 * COLUMNS - 1) / (4 * COLUMNS);
+    const uint own = get_local_id(0), lane = own % WARP, quarter = lane % 4;
+    const uint pieces = (uint)filters / SUMS, spans = (pieces + 7) / 8;
 #pragma unroll 1
-    for (int job = get_local_id(0) / WARP; job < ROWS / 32 * spans; job += GROUP / WARP) {
-        const int first_row = job % (ROWS / 32) * 32 + lane / 4, first_block = job / (ROWS / 32) * COLUMNS;
-        Block blocks[2][COLUMNS];
+    for (uint job = own / WARP; job < ROWS / BAND * spans; job += GROUP / WARP) {
+        const uint first_row = job % (ROWS / BAND) * BAND, span = job / (ROWS / BAND);
+        local const uint4 *first_cell = rows + (first_row + lane / 4) * ROW_CHUNKS + quarter;
+        Block blocks[BLOCKS];
 #pragma unroll
-        for (int i = 0; i < 2 * COLUMNS; ++i)
-            blocks[i / COLUMNS][i % COLUMNS] = empty_block();
+        for (int p = 0; p < BLOCKS; ++p)
+            blocks[p] = empty_block();
 #pragma unroll 4
         for (int step = 0; step < STEPS; ++step) {
-            const int chunk = 4 * step + quarter;
-            uint4 cells[4];
+            const bool real = CHUNKS % 4 == 0 || 4 * step + quarter < CHUNKS;
+            uint4 cells[BLOCKS];
 #pragma unroll
-            for (int p = 0; p < 4; ++p)
-                cells[p] = chunk < CHUNKS ? rows[(first_row + 8 * p) * ROW_CHUNKS + chunk] : (uint4)0;
-#pragma unroll
-            for (int c = 0; c < COLUMNS; ++c) {
-                const Fragments fragments = load_fragments(weights + lane, first_block + c, STEPS, step);
-                multiply(&blocks[0][c], cells[0], cells[1], fragments);
-                multiply(&blocks[1][c], cells[2], cells[3], fragments);
-            }
+            for (int p = 0; p < BLOCKS; ++p)
+                cells[p] = real ? (first_cell + 4 * step)[p * BLOCK_PIXELS * ROW_CHUNKS] : (uint4)0;
+            multiply(blocks, cells, load_fragments(weights + lane, span, STEPS, step));
         }
 
+        const uint piece = 8 * span + lane / 4;
+        Channels channels[SUMS / LANES];
 #pragma unroll
-        for (int c = 0; c < COLUMNS; ++c) {
-            const int chunk = 4 * (first_block + c) + quarter;
-            const float8 biases = bias[chunk];
+        for (int i = 0; i < SUMS / LANES; ++i)
+            channels[i] = load_channels(bias + piece * SUMS, table, stage, i * LANES, true);
 #pragma unroll
-            for (int p = 0; p < 4; ++p) {
-                const int target = targets[first_row + 8 * p], index = target * chunks + chunk;
-                if (target >= 0 && chunk < chunks)
-                    dst[index] = finish_chunk(block_row(blocks[p / 2][c], p % 2), biases,
-                                              RESIDUAL ? residual[index] : (uint4)0, stage);
-            }
+        for (int p = 0; p < 2 * BLOCKS; ++p) {
+            const int target = (targets + first_row + 2 * quarter)[p / 2 * BLOCK_PIXELS + p % 2];
+            const uint index = target * pieces + piece;
+            if (target >= 0 && piece < pieces)
+                dst[index] = finish_piece(blocks[p / 2], p % 2, RESIDUAL ? residual[index] : (Piece)0, channels, stage);
         }
     }
 }

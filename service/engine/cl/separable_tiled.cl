@@ -12,16 +12,16 @@
 
 typedef floatv Kept;
 
-INLINE Kept keep(const floatv value)
+INLINE Kept keep(const dst_packed value)
 {
-    return unpack(pack(value), 0);
+    return unpack(value, 0);
 }
 
 #include "tiles.h"
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1), vec_type_hint(float8))) void
 separable_tiled(const uint items, global const uchar *restrict src, global uchar *restrict dst,
-                const Window window, global const float *restrict depthwise_weights,
+                const Window window, const Tiling tiling, global const float *restrict depthwise_weights,
                 global const float *restrict depthwise_bias, global const int *restrict table,
                 const Stage depthwise_stage, global const float *restrict weights,
                 global const float *restrict bias, const Stage stage, global const uchar *restrict residual,
@@ -32,7 +32,7 @@ separable_tiled(const uint items, global const uchar *restrict src, global uchar
     if (get_group_id(0) * GROUP >= items)
         return;
     const Layer layer = {depthwise_weights, depthwise_bias, table, depthwise_stage};
-    fill_rows(src, window, layer, images, rows, targets);
+    fill_rows(src, window, tiling, layer, images, rows, targets);
 
     const int spans = (filters + WIDTH - 1) / WIDTH, block = WALKS_ROWS ? WIDTH : spans * WIDTH;
     const int bands = ROWS / PIXELS;

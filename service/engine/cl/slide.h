@@ -4,6 +4,7 @@
 // On CPUs (WALKS_ROWS) one work-item makes a whole row of tiles, in memory order.
 
 #include "stencil.h"
+#include "tiling.h"
 #if STRIP
 #include "strips.h"
 #endif
@@ -50,7 +51,7 @@ INLINE void make_tile(const Source src, const Target dst, const Window window, c
         for (int i = 0; i < min(TILE_H, window.out_h - y); ++i) {
             const floatv sum = sum_lane_by_lane(src, window, layer, first, top + i * STRIDE_H, left, channel);
             const size_t index = ((size_t)image * window.out_h + y + i) * window.out_w + x;
-            store_lanes(dst, index, finish(layer, window, sum, y + i, x, channel));
+            store_packed(dst, index, finish(layer, window, sum, y + i, x, channel));
         }
         return;
     } else {
@@ -62,23 +63,23 @@ INLINE void make_tile(const Source src, const Target dst, const Window window, c
     for (int i = 0; i < TILE_H; ++i)
 #pragma unroll
         for (int j = 0; j < TILE_W; ++j)
-            if ((i == 0 || y + i < window.out_h) && (j == 0 || x + j < window.out_w)) {
-                const sumv value = finish(layer, window, sums.at[i][j], y + i, x + j, channel);
-                store_lanes(dst, origin + i * window.out_w * pitch + j * pitch, value);
+            if (has_output(window, y, x, i, j)) {
+                const dst_packed value = finish(layer, window, sums.at[i][j], y + i, x + j, channel);
+                store_packed(dst, origin + i * window.out_w * pitch + j * pitch, value);
             }
 }
 
 INLINE void slide_window(const uint items, const Source src, const Target dst, const Window window,
-                         const Layer layer)
+                         const Tiling tiling, const Layer layer)
 {
-    uint item = get_global_id(0);
+    const uint item = get_global_id(0);
     if (item >= items)
         return;
-    const uint channels = channel_count(window), height = STRIP ? STRIP : TILE_H;
-    const uint tile_rows = (window.out_h + height - 1) / height;
+    const uint channels = channel_count(window);
 
     if (WALKS_ROWS) {
         // A last vector that would overhang is moved back instead, and makes some outputs a second time.
+        const uint tile_rows = (window.out_h + TILE_H - 1) / TILE_H;
         const int image = item / tile_rows, y = item % tile_rows * TILE_H, images = items / tile_rows;
         for (int x = 0; x < window.out_w; x += ROW_VECTORS ? LANES : TILE_W) {
             if (PLANAR) {
@@ -90,16 +91,14 @@ INLINE void slide_window(const uint items, const Source src, const Target dst, c
             }
         }
     } else {
-        const uint vectors = PLANAR ? 1 : channels / LANES, tile_columns = (window.out_w + TILE_W - 1) / TILE_W;
-        const int lane = item % vectors * LANES;
-        item /= vectors;
-        const int x = item % tile_columns * TILE_W;
-        item /= tile_columns;
-        const uint image = item / tile_rows, y = item % tile_rows * height, channel = PLANAR ? image % channels : lane;
+        const uint vectors = PLANAR ? 1 : channels / LANES, height = STRIP ? STRIP : TILE_H;
+        const Position tile = tile_position(tiling, item / vectors, height, TILE_W, item % vectors * LANES);
+        const int channel = PLANAR ? tile.image % channels : tile.channel;
 #if STRIP
-        make_strip(src, dst, window, layer, image, y, x, channel);
+        make_strip(src, dst, window, layer, tile.image, tile.y, tile.x, channel);
 #else
-        make_tile(src, dst, window, layer, 0, image, y, x, channel);
+        prefetch_share(src, tiling);
+        make_tile(src, dst, window, layer, 0, tile.image, tile.y, tile.x, channel);
 #endif
     }
 }

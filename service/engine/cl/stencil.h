@@ -12,10 +12,10 @@
 //   int src_zero_point(layer)
 //   floatv tap_weights(layer, channels, tap, channel)
 //   floatv fold(sum, cell, weights)          adds one tap
-//   sumv finish(layer, window, sum, y, x, channel)
+//   dst_packed finish(layer, window, sum, y, x, channel)
 
+#include "edges.h"
 #include "lanes.h"
-#include "window.h"
 
 #define PATCH_H ((TILE_H - 1) * STRIDE_H + SIZE_H)
 #define PATCH_W ((TILE_W - 1) * STRIDE_W + SIZE_W)
@@ -49,7 +49,7 @@ INLINE Sums empty_sums(void)
 
 // `inside` is whether the row is in the image. A row vector is read even where its lanes are not.
 INLINE floatv load_cell(const Source src, const Window window, const Layer layer, const ptrdiff_t index,
-                        const bool inside, const int x, const bool at_border)
+                        const bool inside, const int left, const int dx, const bool at_border)
 {
     const src_packed padding = repeat_packed(padding_bits(layer));
     const int zero_point = src_zero_point(layer);
@@ -59,11 +59,11 @@ INLINE floatv load_cell(const Source src, const Window window, const Layer layer
     floatv cell = unpack(load_packed(src, index), zero_point);
     if (STRIDE_W == 2)
         cell = (floatv)(cell.even, unpack(load_packed(src, index + LANES), zero_point).even);
-    const uintv columns = as_uintv(x + lane_numbers() * STRIDE_W);
+    const uintv columns = as_uintv(left + dx + lane_numbers() * STRIDE_W);
     return !at_border ? cell : columns < (uint)window.in_w ? cell : unpack(padding, zero_point);
 #else
     // Choosing before unpacking lets a GPU issue all of a tile's loads at once.
-    const bool real = !at_border || (inside && (uint)x < (uint)window.in_w);
+    const bool real = !at_border || (inside && has_column(window, left, dx));
     return unpack(real ? load_packed(src, index) : padding, zero_point);
 #endif
 }
@@ -80,12 +80,12 @@ INLINE Sums sum_tile(const Source src, const Window window, const Layer layer, c
 #pragma unroll
 #endif
     for (int row = 0; row < PATCH_H; ++row) {
-        const bool inside = (uint)(top + row * DILATION_H) < (uint)window.in_h;
+        const bool inside = has_row(window, top, row * DILATION_H);
         const ptrdiff_t start = corner + row * DILATION_H * window.in_w * pitch;
 #pragma unroll
         for (int column = 0; column < PATCH_W; ++column) {
             const int dx = column * DILATION_W;
-            const floatv cell = load_cell(src, window, layer, start + dx * pitch, inside, left + dx, at_border);
+            const floatv cell = load_cell(src, window, layer, start + dx * pitch, inside, left, dx, at_border);
 #pragma unroll
             for (int i = 0; i < TILE_H; ++i)
 #pragma unroll

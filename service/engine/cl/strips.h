@@ -4,12 +4,18 @@
 // Here they stay in registers, and each input row is loaded once, AHEAD turns before it is used.
 
 #include "stencil.h"
+#include "tiling.h"
 
 #define PENDING ((SIZE_H + STRIDE_H - 1) / STRIDE_H)  // output rows that share an input row
+#define PREFETCH (SRC_BYTES == 4 ? 2 : 3)             // turns before its load that a row is asked for
 
 typedef struct {
     src_packed at[STRIDE_H][PATCH_W];
 } Rows;
+
+typedef struct {
+    floatv at[STRIDE_H][PATCH_W];
+} Cells;
 
 // Rows at or below `end` are not needed.
 INLINE Rows load_rows(const Source src, const Window window, const Layer layer, const ptrdiff_t corner,
@@ -22,15 +28,24 @@ INLINE Rows load_rows(const Source src, const Window window, const Layer layer, 
 #pragma unroll
         for (int column = 0; column < PATCH_W; ++column) {
             const int dx = column * DILATION_W;
-            const bool real = (uint)(top + row) < (uint)end && (uint)(left + dx) < (uint)window.in_w;
+            const bool real = (uint)(top + row) < (uint)end && has_column(window, left, dx);
             rows.at[row][column] = real ? load_packed(src, corner + row * window.in_w * pitch + dx * pitch)
                                         : repeat_packed(padding_bits(layer));
         }
     return rows;
 }
 
+INLINE Cells unpack_rows(const Rows rows, const Layer layer)
+{
+    Cells cells;
+#pragma unroll
+    for (int i = 0; i < STRIDE_H * PATCH_W; ++i)
+        cells.at[i / PATCH_W][i % PATCH_W] = unpack(rows.at[i / PATCH_W][i % PATCH_W], src_zero_point(layer));
+    return cells;
+}
+
 // Each turn takes STRIDE_H input rows, starts one output row and finishes another. sums[age] began `age` turns ago.
-INLINE void take_rows(floatv (*sums)[TILE_W], const Rows rows, const floatv *weights, const Layer layer)
+INLINE void take_rows(floatv (*sums)[TILE_W], const Cells cells, const floatv *weights)
 {
 #pragma unroll
     for (int age = PENDING - 1; age >= 0; --age)
@@ -40,9 +55,8 @@ INLINE void take_rows(floatv (*sums)[TILE_W], const Rows rows, const floatv *wei
 #pragma unroll
             for (int i = 0; i < STRIDE_H * SIZE_W; ++i) {
                 const int tap = age * STRIDE_H * SIZE_W + i;
-                const src_packed cell = rows.at[i / SIZE_W][j * STRIDE_W + i % SIZE_W];
                 if (tap < SIZE_H * SIZE_W)
-                    sum = fold(sum, unpack(cell, src_zero_point(layer)), weights[tap]);
+                    sum = fold(sum, cells.at[i / SIZE_W][j * STRIDE_W + i % SIZE_W], weights[tap]);
             }
             sums[age][j] = sum;
         }
@@ -57,6 +71,8 @@ INLINE void make_strip(const Source src, const Target dst, const Window window, 
     int top = first_y * STRIDE_H - window.top, y = first_y - (PENDING - 1);
     ptrdiff_t corner = (((ptrdiff_t)image * window.in_h + top) * window.in_w + left) * pitch + lane;
     ptrdiff_t origin = (((ptrdiff_t)image * window.out_h + y) * window.out_w + x) * pitch + lane;
+    // Neighbouring work-items have the same lines, so each prefetches one column.
+    const int own_column = clamp(x * STRIDE_W + (int)get_local_id(0) % (TILE_W * STRIDE_W), 0, window.in_w - 1) - left;
 
     floatv weights[SIZE_H * SIZE_W], sums[PENDING][TILE_W];
     Rows ahead[AHEAD];
@@ -74,16 +90,20 @@ INLINE void make_strip(const Source src, const Target dst, const Window window, 
     while (y < end_y) {
 #pragma unroll
         for (int turn = 0; turn < AHEAD; ++turn) {
-            const Rows rows = ahead[turn];
+            const Cells cells = unpack_rows(ahead[turn], layer);
             ahead[turn] = load_rows(src, window, layer, corner, top, left, end);
-            take_rows(sums, rows, weights, layer);
+#pragma unroll
+            for (int row = PREFETCH * STRIDE_H; row < (PREFETCH + 1) * STRIDE_H; ++row)
+                if ((uint)(top + row) < (uint)end)
+                    prefetch_line(src + (corner + row * window.in_w * pitch + own_column * pitch) * SRC_BYTES);
+            take_rows(sums, cells, weights);
             if (y >= first_y && y < end_y) {
 #pragma unroll
                 for (int j = 0; j < TILE_W; ++j) {
-                    const int column = min(x + j, window.out_w - 1);
-                    const sumv value = finish(layer, window, sums[PENDING - 1][j], y, column, channel);
+                    const int column = has_output(window, y, x, 0, j) ? x + j : x;
+                    const dst_packed value = finish(layer, window, sums[PENDING - 1][j], y, column, channel);
                     if (column == x + j)
-                        store_lanes(dst, origin + j * pitch, value);
+                        store_packed(dst, origin + j * pitch, value);
                 }
             }
             ++y, top += STRIDE_H, corner += advance, origin += window.out_w * pitch;

@@ -2,9 +2,10 @@
 // tiles, numbered through the batch, and leaves them in local memory, one row for each pixel.
 //
 // The including file defines ROWS (at least the pixels), PITCH (a row's length, in vectors), the type Kept, and
-// Kept keep(value), which rounds a vector to the tensors' type as an unfused layer would.
+// Kept keep(packed), which takes a vector as an unfused layer would store it.
 
 #include "depthwise.h"
+#include "tiling.h"
 
 #define TILE_PIXELS (TILE_H * TILE_W)
 
@@ -19,33 +20,33 @@ INLINE Sums sum_tile_at(const Source src, const Window window, const Layer layer
 }
 
 // `targets` gets each row's pixel in the output, or -1. Ends with a barrier.
-INLINE void fill_rows(const Source src, const Window window, const Layer layer, const int images,
-                      local Kept *rows, local int *targets)
+INLINE void fill_rows(const Source src, const Window window, const Tiling tiling, const Layer layer,
+                      const int images, local Kept *rows, local int *targets)
 {
-    const uint columns = (window.out_w + TILE_W - 1) / TILE_W, tile_rows = (window.out_h + TILE_H - 1) / TILE_H;
+    const uint own = get_local_id(0), first_tile = get_group_id(0) * TILES;
     // A GPU's work-items take one vector each, and a CPU's loops over those of a tile.
-    const int shares = WALKS_ROWS ? 1 : CHANNELS / LANES;
+    const uint shares = WALKS_ROWS ? 1 : CHANNELS / LANES;
+    prefetch_share(src, tiling);
 #pragma unroll 1
-    for (int job = get_local_id(0); job < TILES * shares; job += GROUP) {
-        const uint slot = job / shares, tile = get_group_id(0) * TILES + slot, band = tile / columns;
-        const int image = band / tile_rows, y = band % tile_rows * TILE_H, x = tile % columns * TILE_W;
-        const int share = job % shares;
+    for (uint job = own; job < TILES * shares; job += GROUP) {
+        const uint slot = job / shares, share = job % shares;
+        const Position tile = tile_position(tiling, first_tile + slot, TILE_H, TILE_W, 0);
 #pragma unroll 1
-        for (int p = share; p < TILE_PIXELS; p += shares) {
-            const int i = y + p / TILE_W, j = x + p % TILE_W;
-            const bool real = image < images && i < window.out_h && j < window.out_w;
-            targets[slot * TILE_PIXELS + p] = real ? (image * window.out_h + i) * window.out_w + j : -1;
-        }
-#pragma unroll 1
-        for (int vector = share; vector < (WALKS_ROWS ? CHANNELS / LANES : share + 1); ++vector) {
-            const Sums sums = sum_tile_at(src, window, layer, min(image, images - 1), y, x, vector * LANES);
+        for (uint vector = share; vector < (WALKS_ROWS ? CHANNELS / LANES : share + 1); ++vector) {
+            const int channel = vector * LANES;
+            const Sums sums = sum_tile_at(src, window, layer, min(tile.image, images - 1), tile.y, tile.x, channel);
+            local Kept *first = rows + slot * TILE_PIXELS * PITCH + vector;
 #pragma unroll
             for (int p = 0; p < TILE_PIXELS; ++p)
-                rows[(slot * TILE_PIXELS + p) * PITCH + vector] =
-                    keep(finish(layer, window, sums.at[p / TILE_W][p % TILE_W], 0, 0, vector * LANES));
+                first[p * PITCH] = keep(finish(layer, window, sums.at[p / TILE_W][p % TILE_W], 0, 0, channel));
         }
     }
-    for (int row = TILES * TILE_PIXELS + get_local_id(0); row < ROWS; row += GROUP)
-        targets[row] = -1;
+#pragma unroll 1
+    for (uint row = own; row < ROWS; row += GROUP) {
+        const Position tile = tile_position(tiling, first_tile + row / TILE_PIXELS, TILE_H, TILE_W, 0);
+        const int i = row % TILE_PIXELS / TILE_W, j = row % TILE_W;
+        const bool real = row < TILES * TILE_PIXELS && tile.image < images && has_output(window, tile.y, tile.x, i, j);
+        targets[row] = real ? (tile.image * window.out_h + tile.y + i) * window.out_w + tile.x + j : -1;
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
 }

@@ -72,6 +72,11 @@ class Activation(Schema):
         return self
 
     @property
+    def rectifies(self) -> bool:
+        """Whether every negative value gives what zero gives."""
+        return self.code == CLAMP and self.parameters[0] >= 0
+
+    @property
     def code(self) -> int:
         return _KINDS[self.name].code
 

@@ -1,10 +1,15 @@
 """depthwise_conv2d."""
 
-from ..plan import GENERAL, Argument, Plan
+import itertools
+from collections.abc import Iterator
+
+from ..device_info import DeviceInfo
+from ..plan import GENERAL, Argument, Plan, Variant
 from ..refusals import require
 from ..schema import Count
 from ..tensor import CODES, FLOATS, Tensor
 from .base import Example, Tensors, operator, require_dtype
+from .dot_products import dot_variants, pack_taps
 from .filters import DEPTHWISE_ORDERS, Filters, check_operands, pack_filters, read_filters
 from .layer import Layer
 from .output_stage import ConvolutionStage, output_stage
@@ -45,15 +50,26 @@ def check_depthwise(config: DepthwiseStage, layout: str, inputs: Tensors) -> Lay
     return Layer(window, filters, output_stage(config, source, filters), image.channels)
 
 
+def _variants(device: DeviceInfo, layer: Layer) -> Iterator[Variant]:
+    """Dot products lead where they are known to be one instruction. On other GPUs the tuner may try them."""
+    stencils = stencil_variants(device, layer.window, layer.stage.source.itemsize)
+    if device.is_cpu:
+        return stencils
+    dots = dot_variants(layer)
+    return itertools.chain(dots, stencils) if device.tensor_cores else itertools.chain(stencils, dots)
+
+
 def launch_depthwise(plan: Plan, layer: Layer, source: Tensor) -> Tensor:
     window, filters, stage = layer.window, layer.filters, layer.stage
     output = stage.allocate(plan, layer.shape)
     multiplier = filters.count // window.source.channels
-    variants = stencil_variants(plan.device, window, source.itemsize) if multiplier == 1 else iter([GENERAL])
+    variants = _variants(plan.device, layer) if multiplier == 1 else iter([GENERAL])
     variant = plan.choose(f"depthwise {source.dtype} {window.describe()}", variants)
-    weights = pack_filters(
-        plan, filters, filters.sum_dtype if variant == GENERAL else "float32", filters.count
-    )
+    if variant.kernel == "dots":
+        weights = pack_taps(plan, layer)
+    else:
+        dtype = filters.sum_dtype if variant == GENERAL else "float32"
+        weights = pack_filters(plan, filters, dtype, filters.count)
     arguments: list[Argument] = [*weights, *stage.arguments(plan)]
     if variant == GENERAL:
         arguments.append(multiplier)

@@ -1,7 +1,6 @@
 """A depthwise convolution and the pointwise one after it, as one kernel where that is faster."""
 
 import itertools
-import math
 from collections.abc import Iterator
 
 from ..device_info import DeviceInfo
@@ -14,6 +13,7 @@ from .layer import Layer
 from .matrix_product import cpu_tile
 from .stencil import stencil_constants
 from .stencil_variants import cpu_register, even_tile, suits_tiles
+from .tiling import prefetch_lead, tile_count, tiling_argument
 
 SEPARATE = Variant("separate")
 _MAX_TAPS = 25
@@ -38,21 +38,21 @@ def _fusible(first: Layer, second: Layer) -> bool:
 
 
 def _mma_variants(device: DeviceInfo, first: Layer, filters: int) -> Iterator[Variant]:
-    """The tile is the stencil's. `more` is tiles for a work-group, and blocks of filters for a warp."""
+    """The tile is the stencil's. `more` is tiles for a work-group, and mma.h's BLOCKS and SUMS."""
     channels, (rows, columns) = first.filters.count, first.window.axes
     row_bytes = 64 * (ceil_div(channels, 32) | 1) + 4
-    is_wide = rows.stride == columns.stride == 1
-    usual = (2, even_tile(rows.outputs, (4, 7)), 4 if is_wide else 2)
-    for lanes, height, width in dict.fromkeys([usual, (2, 4, 4), (2, 7, 4), (2, 7, 2), (4, 4, 2), (4, 2, 2)]):
-        fitting = [size for size in (32, 64, 128, 256) if size * row_bytes <= device.local_memory_bytes]
-        jobs = {size // (height * width): size // (height * width) * channels // lanes for size in fitting}
-        # Two or three depthwise tiles for each work-item spread the cost of the barrier.
-        for tiles in sorted(jobs, key=lambda count: abs(math.log(jobs[count] / 250)))[:2]:
-            for group in (128, 256) if jobs[tiles] <= 512 else (256, 128):
-                if group <= device.max_group_size:
-                    yield Variant("fused_mma", lanes, height, width, group, (tiles, 1))
-        if fitting and filters % 64 == 0 and device.max_group_size >= 128:
-            yield Variant("fused_mma", lanes, height, width, 128, (min(jobs), 2))
+    fitting = [pixels for pixels in (16, 32, 64, 128, 256) if pixels * row_bytes <= device.local_memory_bytes]
+    usual = (even_tile(rows.outputs, (4, 7)), 4) if rows.stride == columns.stride == 1 else (4, 2)
+    # Small groups, with about one tile for each work-item, overlap each other's waits best.
+    groups = [size for size in ((256, 128) if filters > 128 else (128, 256)) if size <= device.max_group_size]
+    for height, width in dict.fromkeys([usual, (4, 4), (7, 2), (4, 2)]):
+        busy = [pixels for pixels in fitting if pixels // (height * width) * channels // 2 >= 96]
+        sizes = busy or [pixels for pixels in fitting[-1:] if pixels >= height * width]
+        for pixels, group, sums in itertools.product(sizes[:2], groups, (4, 8) if filters > 32 else (4,)):
+            bands, spans = pixels // tensor_cores.BLOCK_PIXELS, ceil_div(filters, 8 * sums)
+            # Blocks share their weights, but most warps should still get a product.
+            blocks = next((count for count in (4, 2) if count <= bands and bands * spans >= 3 * count), 1)
+            yield Variant("fused_mma", 2, height, width, group, (pixels // (height * width), blocks, sums))
 
 
 def _cpu_proposals(device: DeviceInfo, filters: int) -> Iterator[Variant]:
@@ -101,8 +101,8 @@ def launch_fused(
     output, walks_rows = second.stage.allocate(plan, second.shape), variant.kernel == "fused_rows"
     tiles, columns = variant.more[0], variant.more[-1]
     if variant.kernel == "fused_mma":
-        kernel, shape = "separable_mma", {"TILES": tiles, "COLUMNS": columns}
-        weights = tensor_cores.pack_fragments(plan, second, columns * tensor_cores.BLOCK_FILTERS)
+        kernel, shape = "separable_mma", {"TILES": tiles, "BLOCKS": variant.more[1], "SUMS": columns}
+        weights = tensor_cores.pack_fragments(plan, second, columns)
     else:
         kernel, shape = "separable_tiled", {"TILES": tiles, "PIXELS": variant.more[1], "VECTORS": columns}
         width = columns * variant.lanes
@@ -112,17 +112,13 @@ def launch_fused(
     stencil = stencil_constants(window, variant._replace(kernel="rows" if walks_rows else "tiles"))
     fusion = {"ALIGNED": 1, "ACTIVATION": CLAMP, "GROUP": variant.group, "RESIDUAL": residual is not None}
     images = window.source.images
+    items = ceil_div(images * tile_count(window, variant), tiles) * variant.group
     plan.launch(
         kernel,
         first.stage.constants | stencil | shape | fusion,
-        ceil_div(
-            images
-            * ceil_div(window.rows.outputs, variant.tile_h)
-            * ceil_div(window.columns.outputs, variant.tile_w),
-            tiles,
-        )
-        * variant.group,
+        items,
         *(source, output, window.argument(channels)),
+        tiling_argument(window, variant, source, items, prefetch_lead(plan.device)),
         *pack_filters(plan, first.filters, "float32", channels),
         *first.stage.arguments(plan),
         *(*weights, second.stage.arguments(plan)[1], residual or source, images, filters),

@@ -48,6 +48,7 @@ class OutputStage:
             "ACTIVATION": self.activation.code if self.source.dtype in FLOATS else IDENTITY,
             "ROUNDING": self.rounding,
             "MAPS_CODES": self.codes is not None,
+            "RECTIFIES": self.multipliers is not None and self.activation.rectifies,
         }
 
     def allocate(self, plan: Plan, shape: tuple[int, ...]) -> Tensor:
@@ -69,7 +70,7 @@ class OutputStage:
             )
             padding = ceil_div(grouped.shape[2], block) * block - grouped.shape[2]
             rows = np.pad(grouped, ((0, 0), (0, 0), (0, padding))).reshape(2, -1).astype(np.int32)
-            has_large_ratios = bool((self.shifts <= 0).any())
+            has_large_ratios = bool((self.shifts < 2).any())
         table = np.concatenate([_NO_CODES if self.codes is None else self.codes, rows.ravel()])
         zero_points = (self.source.zero_point, self.result.zero_point)
         return plan.table(table), record(
@@ -120,7 +121,7 @@ def output_stage(
         multipliers, shifts = fixed_point(ratios)
 
     limits = list(activation.parameters) if activation.only_bounds else [-np.inf, np.inf]
-    low, high = (codes.quantise(limits, config.rounding) - codes.zero_point).tolist()
+    low, high = codes.quantise(limits, config.rounding).tolist()
     table = (
         None
         if activation.only_bounds

@@ -1,5 +1,6 @@
 """pool2d."""
 
+import itertools
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -15,7 +16,7 @@ from .global_pooling import global_variants, launch_global
 from .pooling_stage import KINDS, ONNX_WINDOW, covers_plane, pooling_stage
 from .quantisation import QuantisedOutput
 from .stencil import launch_stencil
-from .stencil_variants import stencil_variants
+from .stencil_variants import byte_variants, stencil_variants
 from .window import Axis, Image, LaidOut, Padded, Pair, Step, Window, place_window, read_pair
 
 
@@ -113,10 +114,13 @@ def pool2d(plan: Plan, config: PoolingConfig, inputs: Tensors) -> dict[str, Tens
 
     if config.return_indices or stage.rule == ONNX_WINDOW or config.dilation != (1, 1):
         variants = iter([GENERAL])
-    elif covers_plane(window):
-        variants = global_variants(plan.device, image, source.itemsize)
     else:
-        variants = stencil_variants(plan.device, window, source.itemsize)
+        variants = itertools.chain(
+            byte_variants(plan.device, window, source.itemsize),
+            global_variants(plan.device, image, source.itemsize)
+            if covers_plane(window)
+            else stencil_variants(plan.device, window, source.itemsize),
+        )
     variant = plan.choose(f"pool {config.kind} {source.dtype} {window.describe()}", variants)
 
     arguments = stage.arguments(plan, bool(config.exclude_padding))
@@ -124,7 +128,7 @@ def pool2d(plan: Plan, config: PoolingConfig, inputs: Tensors) -> dict[str, Tens
         constants = stage.constants | {"INDICES": config.return_indices}
         indices = results.get("indices", output)
         launch_stencil(plan, "pooling", constants, window, variant, source, output, *arguments, indices)
-    elif covers_plane(window):
+    elif covers_plane(window) and variant.kernel != "bytes":
         launch_global(plan, stage, image, variant, source, output)
     else:
         launch_stencil(plan, "pooling", stage.constants, window, variant, source, output, *arguments)

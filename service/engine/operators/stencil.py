@@ -2,7 +2,10 @@
 
 from ..plan import GENERAL, Argument, Constants, Plan, Variant, ceil_div
 from ..tensor import Tensor
+from .tiling import edge_constants, prefetch_lead, tiling_argument
 from .window import Window
+
+_OWN_KERNELS = {"dots": "depthwise_dot", "bytes": "pooling_bytes"}
 
 
 def stencil_constants(window: Window, variant: Variant) -> dict[str, int]:
@@ -25,6 +28,10 @@ def stencil_constants(window: Window, variant: Variant) -> dict[str, int]:
         "STRIDE_W": columns.stride,
         "DILATION_H": rows.dilation,
         "DILATION_W": columns.dilation,
+        # A CPU has a path for tiles that touch no edge, and a strip tests its rows in its loop.
+        **edge_constants(
+            window, None if walks_rows or is_strip else variant.tile_h, None if walks_rows else variant.tile_w
+        ),
     }
 
 
@@ -38,20 +45,23 @@ def launch_stencil(
     output: Tensor,
     *arguments: Argument,
 ) -> None:
-    """Runs `<family>_tuned`, or `<family>_general`, which take the same leading arguments."""
+    """Runs one of a family's kernels; each but the general one is given its tiling too."""
     image = window.source
     channels = output.shape[-3 if image.planar else -1]
     if variant == GENERAL:
         kernel, items = f"{family}_general", output.size
         shape = {"PLANAR": image.planar, "WALKS_ROWS": 0, "LANES": 1, "ALIGNED": 1}
     else:
-        kernel, shape = f"{family}_tuned", stencil_constants(window, variant)
+        kernel = _OWN_KERNELS.get(variant.kernel, f"{family}_tuned")
+        shape = stencil_constants(window, variant)
         items = (
             image.images * (channels if image.planar else 1) * ceil_div(window.rows.outputs, variant.tile_h)
         )
         if variant.kernel != "rows":
             vectors = 1 if image.planar else channels // variant.lanes
             items *= ceil_div(window.columns.outputs, variant.tile_w) * vectors
+        lead = prefetch_lead(plan.device) if family == "depthwise" else 0  # Pooling has no work to overlap.
+        arguments = (tiling_argument(window, variant, source, items, lead), *arguments)
     plan.launch(
         kernel,
         {**shape, **constants},

@@ -1,7 +1,7 @@
 """The work shapes of cl/slide.h that can compute a layer, and which of them is likely to be fastest."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..device_info import DeviceInfo
 from ..limits import MAX_ELEMENTS
@@ -17,23 +17,38 @@ def stencil_variants(device: DeviceInfo, window: Window, itemsize: int) -> Itera
     """The default first, then what the tuner may try, and last the general kernel."""
     if suits_tiles(window):
         proposals = _cpu_variants(device, window) if device.is_cpu else _gpu_variants(window, itemsize)
-        seen = set()
-        for proposal in proposals:
-            variant = proposal._replace(
-                tile_h=_fit(proposal.tile_h, window.rows), tile_w=_fit(proposal.tile_w, window.columns)
-            )
+        for variant in fit_tiles(window, proposals):
             unrolled_rows = variant.more[0] if variant.kernel == "strips" else variant.tile_h
             products = unrolled_rows * variant.tile_w * window.taps * (1 if device.is_cpu else variant.lanes)
-            if variant not in seen and products <= _MAX_TILE_PRODUCTS:
-                seen.add(variant)
+            if products <= _MAX_TILE_PRODUCTS:
                 yield variant
     yield GENERAL
+
+
+def byte_variants(device: DeviceInfo, window: Window, itemsize: int) -> Iterator[Variant]:
+    """Those of cl/pooling_bytes.cl. It is for GPUs, since a CPU's own vectors hold many codes."""
+    if itemsize == 1 and not device.is_cpu and not window.source.planar and suits_tiles(window):
+        for lanes, group in itertools.product((8, 16, 4), (128, 256)):
+            if window.source.channels % lanes == 0:
+                yield Variant("bytes", lanes, 1, 1, group)
 
 
 def suits_tiles(window: Window) -> bool:
     padded = window.rows.padded_length * window.columns.padded_length * window.source.channels
     strides = all(axis.stride <= _MAX_STRIDE for axis in window.axes)
     return window.taps <= MAX_TAPS and strides and padded <= MAX_ELEMENTS // 4
+
+
+def fit_tiles(window: Window, proposals: Iterable[Variant]) -> Iterator[Variant]:
+    """Each with its tile cut down to the layer, and once."""
+    seen = set()
+    for proposal in proposals:
+        variant = proposal._replace(
+            tile_h=_fit(proposal.tile_h, window.rows), tile_w=_fit(proposal.tile_w, window.columns)
+        )
+        if variant not in seen:
+            seen.add(variant)
+            yield variant
 
 
 def _fit(tile: int, axis: Axis) -> int:
@@ -46,8 +61,10 @@ def _fit(tile: int, axis: Axis) -> int:
 
 
 def even_tile(outputs: int, sizes: tuple[int, ...]) -> int:
-    """The first of `sizes` whose overhang adds at most an eighth, or else the least wasteful."""
-    return min(sizes, key=lambda size: max(ceil_div(outputs, size) * size / outputs, 1.125))
+    """The first of `sizes` with no overhang, or else with at most an eighth, or else the least wasteful."""
+    return min(
+        sizes, key=lambda size: outputs % size and max(ceil_div(outputs, size) * size / outputs, 1.125)
+    )
 
 
 def cpu_register(device: DeviceInfo) -> int:
@@ -95,7 +112,7 @@ def _gpu_variants(window: Window, itemsize: int) -> Iterator[Variant]:
 def _gpu_default(window: Window, itemsize: int, widest: int) -> Variant:
     """Tall tiles of narrow vectors: a warp then reads whole cache lines, and few cells twice."""
     rows, columns = window.axes
-    pairs, tall = min(widest, 2), even_tile(rows.outputs, (8, 7))
+    pairs, tall = min(widest, 2), even_tile(rows.outputs, (7, 8) if itemsize == 4 else (8, 7))
     is_strided = rows.stride > 1 or columns.stride > 1
     if itemsize == 1 and widest == 4 and window.taps <= 25:  # Codes are unpacked fastest a word at a time.
         return Variant("tiles", 4, *((2, 4) if is_strided or window.taps > 9 else (tall, 2)), 128)
@@ -107,7 +124,7 @@ def _gpu_default(window: Window, itemsize: int, widest: int) -> Variant:
     if window.source.planar and columns.outputs <= 16:
         return Variant("tiles", 1, tall, 1, 128)
     if window.taps <= 9 or widest == 1:
-        return Variant("tiles", pairs, tall, 2, 128)
+        return Variant("tiles", 1 if itemsize == 4 else pairs, tall, 2, 128)
     if rows.dilation > 1 or rows.size == 1 or not 1 < columns.size <= 7:
         return Variant("tiles", pairs, 4, 4, 128)
     # A strip keeps all its weights in registers, so the larger the window, the fewer lanes it has room for.

@@ -8,8 +8,7 @@ from ..plan import TYPE_CODES, Plan, Variant, ceil_div, record
 from ..tensor import Tensor, TensorInfo
 from .layer import Layer
 
-WARP = BLOCK_FILTERS = 32
-LANES = 8
+WARP, BLOCK_PIXELS = 32, 8
 _CHUNK_BYTES, _STEP_BYTES = 16, 64
 
 
@@ -22,34 +21,28 @@ def suits_tensor_cores(device: DeviceInfo, layer: Layer) -> bool:
         and weights.zero_point == 0
         and layer.groups == 1
         and filters.inputs * weights.itemsize % _CHUNK_BYTES == 0
-        and filters.count % LANES == 0
+        and filters.count % 8 == 0
     )
 
 
 def mma_variants(layer: Layer) -> Iterator[Variant]:
-    """A tile is what one warp makes, in blocks of 16 pixels by 32 filters."""
-    blocks = ceil_div(layer.filters.count, BLOCK_FILTERS)
+    """A warp makes `tile_h` blocks of 8 pixels, by 8 times `lanes` filters."""
+    filters = layer.filters.count
+    outputs = layer.window.rows.outputs * layer.window.columns.outputs * filters
     # A large product is bound by loading operands, which a large tile shares. Others need many warps.
-    area = layer.window.rows.outputs * layer.window.columns.outputs
-    is_large = (
-        blocks % 2 == 0 and area * blocks >= 1536 and min(layer.filters.count, layer.filters.depth) >= 256
-    )
-    default = Variant("mma", LANES, 4, 2, 128) if is_large else Variant("mma", LANES, 2, 1, 128)
-    yield default
-    for rows, columns, group in itertools.product((1, 2, 4), (1, 2, 3), (128, 64)):
-        variant = Variant("mma", LANES, rows, columns, group)
-        if variant != default and columns <= blocks and rows * columns <= 8:
-            yield variant
+    default = (8 if filters % 64 == 0 and outputs >= 40_000 else 4, 4 if outputs >= 16_000 else 2)
+    for lanes, blocks in dict.fromkeys([default, *itertools.product((4, 8), (1, 2, 4, 8))]):
+        yield from (Variant("mma", lanes, blocks, 1, group) for group in (128, 64))
 
 
-def pack_fragments(plan: Plan, layer: Layer, block: int) -> tuple[Tensor, Tensor]:
-    """The weights and the bias as cl/pack_fragments.cl lays them out, in multiples of `block` filters."""
+def pack_fragments(plan: Plan, layer: Layer, sums: int) -> tuple[Tensor, Tensor]:
+    """The weights and the bias as cl/pack_fragments.cl lays them out, for lanes that hold `sums` filters."""
     filters, weights, bias = layer.filters, layer.filters.weights, layer.filters.bias
-    columns, step = ceil_div(filters.count, block) * block, _STEP_BYTES // weights.itemsize
+    columns, step = ceil_div(filters.count, 8 * sums) * 8 * sums, _STEP_BYTES // weights.itemsize
     depth = layer.window.taps * ceil_div(filters.inputs, step) * step
     packed = plan.allocate(TensorInfo(weights.dtype, (columns * depth,)), "inputs.weights")
     results = packed, plan.allocate(TensorInfo(filters.sum_dtype, (columns,)), "inputs.bias")
-    sizes = (filters.count, filters.size[1], layer.window.taps, filters.inputs)
+    sizes = (sums, filters.count, filters.size[1], layer.window.taps, filters.inputs)
     packing = record(*sizes, *filters.steps, layer.stage.source.zero_point, bias is not None, columns)
     constants = {"SRC_TYPE": TYPE_CODES[weights.dtype]}
     plan.derive(
@@ -62,22 +55,22 @@ def launch_mma(
     plan: Plan, layer: Layer, variant: Variant, source: Tensor, output: Tensor, residual: Tensor | None
 ) -> None:
     window, filters, stage = layer.window, layer.filters, layer.stage
-    pixels, block = output.size // filters.count, variant.tile_w * BLOCK_FILTERS
+    pixels, block = output.size // filters.count, 8 * variant.lanes
     constants = {
         "WALKS_ROWS": 0,
-        "LANES": LANES,
+        "LANES": variant.lanes,
         "ALIGNED": 1,
-        "ROWS": variant.tile_h,
-        "COLUMNS": variant.tile_w,
+        "BLOCKS": variant.tile_h,
+        "WHOLE_STEPS": filters.inputs * source.itemsize % _STEP_BYTES == 0,
         "POINTWISE": window.is_pointwise,
         "RESIDUAL": residual is not None,
     }
     plan.launch(
         "conv_mma",
         stage.constants | constants,
-        ceil_div(pixels, 16 * variant.tile_h) * ceil_div(filters.count, block) * WARP,
+        ceil_div(pixels, BLOCK_PIXELS * variant.tile_h) * ceil_div(filters.count, block) * WARP,
         *(source, output, window.argument(filters.count)),
-        *pack_fragments(plan, layer, block),
+        *pack_fragments(plan, layer, variant.lanes),
         *stage.arguments(plan, block),
         *(residual or source, pixels, filters.inputs * source.itemsize // _CHUNK_BYTES),
         group=variant.group,
