@@ -13,7 +13,7 @@ from convpool_server.app import open_device
 from convpool_server.engine.device import Device
 from convpool_server.settings import Settings
 
-from .measure import interleaved, require_agreement
+from .measure import CPU_PAUSE, interleaved, require_agreement
 from .ours import copy_bandwidth, trial_of
 from .peers import Peer
 from .suite import DEPTHWISE, POOLING, RAGGED, SEPARABLE, Layer, request, varied
@@ -90,7 +90,7 @@ def measure(device: Device, layer: Layer, bandwidth: float, rounds: int) -> Row:
             output if layer.layout == "NHWC" else output.transpose(0, 2, 3, 1), theirs, f"{layer}, {name}"
         )
     timers = {"ours": trial.microseconds} | {name: peer_named(name).microseconds for name in names}
-    times = interleaved(timers, rounds, pause=0.05 if device.info.is_cpu else 0)
+    times = interleaved(timers, rounds, pause=CPU_PAUSE if device.info.is_cpu else 0)
     ours = times.pop("ours")
     moved = output.nbytes + layer.batch * layer.side**2 * layer.channels * output.itemsize
     return Row(layer, ours, times, moved / ours / bandwidth)

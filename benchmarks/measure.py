@@ -11,6 +11,7 @@ from convpool._tensor import Array
 Timer = Callable[[int], float]
 _TURN_US = 20_000
 _MAX_RUNS = 200
+CPU_PAUSE = 0.2  # ONNX Runtime's threads spin for nearly a tenth of a second after their last work.
 
 
 def interleaved(timers: Mapping[str, Timer], rounds: int, pause: float) -> dict[str, float]:

@@ -25,7 +25,7 @@ from convpool_server.preload import define_model
 from convpool_server.settings import Settings
 from tests.support.server import Server
 
-from .measure import interleaved, require_agreement
+from .measure import CPU_PAUSE, interleaved, require_agreement
 from .peers import Peer, by_the_clock
 
 PERSON = "person"
@@ -112,7 +112,7 @@ def measure(device: Device, client: Client, case: Case, folder: Path, rounds: in
     for name, call in _peer_calls(case, path, x, not device.info.is_cpu).items():
         require_agreement(output, peer_named(name).prepare(*call), f"{case}, {name}", TOLERANCES[case.dtype])
         timers[name] = peer_named(name).microseconds
-    times = interleaved(timers, rounds, pause=0.05 if device.info.is_cpu else 0)
+    times = interleaved(timers, rounds, pause=CPU_PAUSE if device.info.is_cpu else 0)
     return Row(case, times.pop("device"), times.pop("sdk"), len(plan.launches), times)
 
 

@@ -24,5 +24,9 @@ class DeviceInfo:
     def is_cpu(self) -> bool:
         return self.kind == "cpu"
 
+    @property
+    def has_clang_prefetch(self) -> bool:
+        return self.is_cpu and self.platform in ("Intel(R) OpenCL", "Portable Computing Language")
+
     def __str__(self) -> str:
         return f"{self.name} ({self.kind.upper()}, {self.platform})"

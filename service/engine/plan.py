@@ -166,7 +166,11 @@ class Plan:
         group: int,
         name: str | None,
     ) -> Launch:
-        constants = {**constants, "PTX": self.device.tensor_cores}
+        constants = {
+            **constants,
+            "PTX": self.device.tensor_cores,
+            "CLANG_PREFETCH": self.device.has_clang_prefetch,
+        }
         # Only integers reach a build.
         program = ProgramKey(kernel, tuple(sorted((key, int(value)) for key, value in constants.items())))
         values = tuple(

@@ -14,6 +14,7 @@ typedef struct {
 } Layer;
 
 #define EMPTY_SUM 0.0f
+#define HAS_QUICK_FOLD 0
 
 INLINE int src_zero_point(const Layer layer)
 {

@@ -4,7 +4,8 @@
 // type costs nothing. Half is a storage type only, which needs no cl_khr_fp16.
 //
 // Every kernel runs over one dimension and takes the number of items that have work as its first argument.
-// Each is built with PTX, which says whether it may use the inline assembly of NVIDIA's sm_80 and later.
+// Each is built with PTX, which says whether it may use the inline assembly of NVIDIA's sm_80 and later, and with
+// CLANG_PREFETCH, for prefetch.h.
 
 #define FLOAT32 0
 #define FLOAT16 1

@@ -98,6 +98,11 @@ INLINE intv lane_numbers(void)
     return VLOAD(numbers);
 }
 
+INLINE bool has_nan(const floatv values)
+{
+    return any(values != values ? (intv)-1 : (intv)0);
+}
+
 INLINE src_packed load_packed(const Source src, const ptrdiff_t index)
 {
     return LOAD(src_packed, (global const src_bits *)src + index);

@@ -1,4 +1,4 @@
-// Rearranges half or int8 weights for mma.h: [block][tap][step][fragment][lane][word][4 bytes].
+// Rearranges half or int8 weights for mma.h: [block][run][step][fragment][lane][word][4 bytes].
 // Channels and filters past the end are zero. One work-item writes one weight, and the first few a bias too.
 //
 // Tensor cores multiply raw codes, so for int8 the input's zero point is taken out through the bias.
@@ -11,6 +11,7 @@
 typedef struct {
     int sums;  // SUMS in mma.h
     int filters, size_w, taps, inputs;
+    int run;  // weights of a filter that start on a step of their own: one tap's, or all
     int filter_step, row_step, column_step, input_step;  // between neighbours in the source
     int src_zero_point, has_bias, biases;
 } Packing;
@@ -27,13 +28,14 @@ kernel void pack_fragments(const uint items, const Source weights, const Source 
     const uint item = get_global_id(0);
     if (item >= items)
         return;
-    const int steps = (packing.inputs + 4 * CHUNK - 1) / (4 * CHUNK);
+    const int steps = (packing.run + 4 * CHUNK - 1) / (4 * CHUNK), runs = packing.taps * packing.inputs / packing.run;
     const int word = item / WORD % 4, lane = item / CHUNK % 32, fragment = item / CHUNK / 32 % packing.sums;
-    const int step = item / CHUNK / 32 / packing.sums, tap = step / steps % packing.taps;
-    const int filter = (step / steps / packing.taps * 8 + lane / 4) * packing.sums + fragment / 2 * 2 + word % 2;
-    const int input = (step % steps * 4 + lane % 4) * CHUNK + (fragment % 2 * 2 + word / 2) * WORD + item % WORD;
-    const bool real = filter < packing.filters && input < packing.inputs;
-    const int index = real ? weight_index(packing, filter, tap, input) : 0;
+    const int step = item / CHUNK / 32 / packing.sums;
+    const int filter = (step / steps / runs * 8 + lane / 4) * packing.sums + fragment / 2 * 2 + word % 2;
+    const int within = (step % steps * 4 + lane % 4) * CHUNK + (fragment % 2 * 2 + word / 2) * WORD + item % WORD;
+    const int term = step / steps % runs * packing.run + within;
+    const bool real = filter < packing.filters && within < packing.run;
+    const int index = real ? weight_index(packing, filter, term / packing.inputs, term % packing.inputs) : 0;
     if (SRC_TYPE == FLOAT16)
         ((global ushort *)packed)[item] = real ? ((global const ushort *)weights)[index] : 0;
     else

@@ -9,14 +9,33 @@ typedef struct {
     int top, left;
 } Patch;
 
-INLINE Patch find_patch(const Window window, const uint pixel)
+INLINE Position find_pixel(const Window window, const uint pixel)
+{
+    const uint row = pixel / window.out_w;
+    const Position position = {row / window.out_h, row % window.out_h, pixel % window.out_w, 0};
+    return position;
+}
+
+// Cheaper than dividing again.
+INLINE Position next_pixel(const Window window, Position position)
+{
+    if (++position.x == window.out_w) {
+        position.x = 0;
+        if (++position.y == window.out_h)
+            position.y = 0, ++position.image;
+    }
+    return position;
+}
+
+// `position` is that of the output `pixel`.
+INLINE Patch patch_at(const Window window, const int pixel, const Position position)
 {
     Patch patch = {pixel, 0, 0};
     if (!POINTWISE) {
-        const uint row = pixel / window.out_w, image = row / window.out_h;
-        patch.top = (int)(row % window.out_h) * window.stride_h - window.top;
-        patch.left = (int)(pixel % window.out_w) * window.stride_w - window.left;
-        patch.first = (image * window.in_h + patch.top) * window.in_w + patch.left;  // may wrap over padding
+        patch.top = position.y * window.stride_h - window.top;
+        patch.left = position.x * window.stride_w - window.left;
+        // It may wrap over padding.
+        patch.first = ((uint)position.image * window.in_h + patch.top) * window.in_w + patch.left;
     }
     return patch;
 }

@@ -8,6 +8,7 @@ typedef struct {
 } Layer;
 
 #define EMPTY_SUM (KIND == MAXIMUM ? -INFINITY : 0.0f)
+#define HAS_QUICK_FOLD (KIND == MAXIMUM && !QUANTISED)
 
 INLINE int src_zero_point(const Layer layer)
 {
@@ -29,6 +30,11 @@ INLINE floatv tap_weights(const Layer layer, const int channels, const int tap, 
 INLINE floatv fold(const floatv sum, const floatv cell, const floatv weights)
 {
     return fold_cell(sum, cell);
+}
+
+INLINE floatv quick_fold(const floatv sum, const floatv cell)
+{
+    return cell > sum ? cell : sum;
 }
 
 INLINE dst_packed finish(const Layer layer, const Window window, const floatv sum, const int y, const int x,

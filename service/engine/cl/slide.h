@@ -31,6 +31,27 @@ INLINE floatv sum_lane_by_lane(const Source src, const Window window, const Laye
     return sum;
 }
 
+// A branch for each output would make a CPU's compiler sum them one by one, and spill. So there an output beyond
+// the edge is stored over the last real one, which comes later and replaces it.
+INLINE void store_tile(const Target dst, const Window window, const Layer layer, const Sums sums, const int image,
+                       const int y, const int x, const int channel, const bool at_border)
+{
+    const int pitch = pixel_pitch(window), lane = PLANAR ? 0 : channel;
+    const size_t origin = (size_t)(((image * window.out_h + y) * window.out_w + x) * pitch + lane);
+#pragma unroll
+    for (int p = 0; p < TILE_H * TILE_W; ++p) {
+        const int output = WALKS_ROWS && at_border ? TILE_H * TILE_W - 1 - p : p;
+        const int i = output / TILE_W, j = output % TILE_W;
+        const int row = WALKS_ROWS && at_border ? min(i, window.out_h - 1 - y) : i;
+        const int column = WALKS_ROWS && at_border ? min(j, window.out_w - 1 - x) : j;
+        const size_t start = origin + row * window.out_w * pitch;
+        if (WALKS_ROWS && !PLANAR && j == 0)
+            prefetch_next_row(dst + start * DST_BYTES, TILE_W, channel, DST_BYTES);
+        if (WALKS_ROWS || has_output(window, y, x, i, j))
+            store_packed(dst, start + column * pitch, finish(layer, window, sums.at[i][j], y + row, x + column, channel));
+    }
+}
+
 // `image` counts planes in NCHW, and `images` is how many there are.
 INLINE void make_tile(const Source src, const Target dst, const Window window, const Layer layer,
                       const int images, const int image, const int y, const int x, const int channel)
@@ -42,11 +63,15 @@ INLINE void make_tile(const Source src, const Target dst, const Window window, c
     const ptrdiff_t area = window.in_h * window.in_w * pitch;
     const ptrdiff_t first = image * area + lane, corner = first + (top * window.in_w + left) * pitch;
 
-    Sums sums;
     if (WALKS_ROWS && top >= 0 && left >= 0 && bottom < window.in_h && right < window.in_w) {
-        sums = sum_tile(src, window, layer, corner, top, left, channel, false);
-    } else if (ROW_VECTORS && (first + max(top, 0) * window.in_w + left < 0 ||
-                               first + min(bottom, window.in_h - 1) * window.in_w + right >= images * area)) {
+        const Sums sums = sum_tile(src, window, layer, corner, top, left, channel, false);
+        // Stored before the test, or the compiler would keep every cell until after it.
+        store_tile(dst, window, layer, sums, image, y, x, channel, false);
+        if (!HAS_QUICK_FOLD || !has_nan(sums.cells))
+            return;
+    }
+    if (ROW_VECTORS && (first + max(top, 0) * window.in_w + left < 0 ||
+                        first + min(bottom, window.in_h - 1) * window.in_w + right >= images * area)) {
 #pragma unroll 1
         for (int i = 0; i < min(TILE_H, window.out_h - y); ++i) {
             const floatv sum = sum_lane_by_lane(src, window, layer, first, top + i * STRIDE_H, left, channel);
@@ -54,19 +79,9 @@ INLINE void make_tile(const Source src, const Target dst, const Window window, c
             store_packed(dst, index, finish(layer, window, sum, y + i, x, channel));
         }
         return;
-    } else {
-        sums = sum_tile(src, window, layer, corner, top, left, channel, true);
     }
-
-    const size_t origin = (size_t)(((image * window.out_h + y) * window.out_w + x) * pitch + lane);
-#pragma unroll
-    for (int i = 0; i < TILE_H; ++i)
-#pragma unroll
-        for (int j = 0; j < TILE_W; ++j)
-            if (has_output(window, y, x, i, j)) {
-                const dst_packed value = finish(layer, window, sums.at[i][j], y + i, x + j, channel);
-                store_packed(dst, origin + i * window.out_w * pitch + j * pitch, value);
-            }
+    const Sums sums = sum_tile(src, window, layer, corner, top, left, channel, true);
+    store_tile(dst, window, layer, sums, image, y, x, channel, true);
 }
 
 INLINE void slide_window(const uint items, const Source src, const Target dst, const Window window,

@@ -12,17 +12,21 @@
 //   int src_zero_point(layer)
 //   floatv tap_weights(layer, channels, tap, channel)
 //   floatv fold(sum, cell, weights)          adds one tap
+//   HAS_QUICK_FOLD                           whether there is a quick_fold(sum, cell), right for all but NaN
 //   dst_packed finish(layer, window, sum, y, x, channel)
 
 #include "edges.h"
 #include "lanes.h"
+#include "prefetch.h"
 
 #define PATCH_H ((TILE_H - 1) * STRIDE_H + SIZE_H)
 #define PATCH_W ((TILE_W - 1) * STRIDE_W + SIZE_W)
+#define LEAD 512  // bytes by which a CPU's prefetches run ahead of the next tile
 #define ROW_VECTORS (PLANAR && LANES > 1)
 
 typedef struct {
     floatv at[TILE_H][TILE_W];
+    floatv cells;  // with HAS_QUICK_FOLD, the total of the patch: a NaN if any cell is
 } Sums;
 
 INLINE int channel_count(const Window window)
@@ -39,6 +43,7 @@ INLINE int pixel_pitch(const Window window)
 INLINE Sums empty_sums(void)
 {
     Sums sums;
+    sums.cells = -0.0f;
 #pragma unroll
     for (int i = 0; i < TILE_H; ++i)
 #pragma unroll
@@ -68,6 +73,16 @@ INLINE floatv load_cell(const Source src, const Window window, const Layer layer
 #endif
 }
 
+// A CPU's own prefetcher loses its way among a tile's streams. So as it goes through one tile's channels, it asks
+// for a row of the next, in memory order. `row` points at this tile's row of `width` pixels, at `channel`.
+INLINE void prefetch_next_row(const Source row, const int width, const int channel, const int bytes)
+{
+    const Source next = row + (width * CHANNELS + (width - 1) * channel) * bytes + LEAD;
+#pragma unroll
+    for (int offset = 0; offset < width * LANES * bytes; offset += CACHE_LINE)
+        prefetch_line(next + offset);
+}
+
 // `corner` indexes the patch's first cell, at (top, left). Each sum takes its taps row by row.
 INLINE Sums sum_tile(const Source src, const Window window, const Layer layer, const ptrdiff_t corner,
                      const int top, const int left, const int channel, const bool at_border)
@@ -82,10 +97,18 @@ INLINE Sums sum_tile(const Source src, const Window window, const Layer layer, c
     for (int row = 0; row < PATCH_H; ++row) {
         const bool inside = has_row(window, top, row * DILATION_H);
         const ptrdiff_t start = corner + row * DILATION_H * window.in_w * pitch;
+        const bool is_new = WALKS_ROWS && row >= PATCH_H - TILE_H * STRIDE_H;  // no tile above has read it
+        if (is_new && PLANAR)
+            prefetch_line(src + (start + TILE_H * STRIDE_H * window.in_w) * SRC_BYTES);
+        else if (is_new)
+            prefetch_next_row(src + start * SRC_BYTES + (PATCH_W - TILE_W * STRIDE_W) * pitch * SRC_BYTES,
+                              TILE_W * STRIDE_W, channel, SRC_BYTES);
+        floatv cells = -0.0f;
 #pragma unroll
         for (int column = 0; column < PATCH_W; ++column) {
             const int dx = column * DILATION_W;
             const floatv cell = load_cell(src, window, layer, start + dx * pitch, inside, left, dx, at_border);
+            cells += cell;
 #pragma unroll
             for (int i = 0; i < TILE_H; ++i)
 #pragma unroll
@@ -93,10 +116,17 @@ INLINE Sums sum_tile(const Source src, const Window window, const Layer layer, c
                     const int u = row - i * STRIDE_H, v = column - j * STRIDE_W;
                     if (u >= 0 && u < SIZE_H && v >= 0 && v < SIZE_W) {
                         const floatv weights = tap_weights(layer, channel_count(window), u * SIZE_W + v, channel);
+#if HAS_QUICK_FOLD
+                        if (!at_border) {
+                            sums.at[i][j] = u + v ? quick_fold(sums.at[i][j], cell) : cell;
+                            continue;
+                        }
+#endif
                         sums.at[i][j] = fold(sums.at[i][j], cell, weights);
                     }
                 }
         }
+        sums.cells += cells;
     }
     return sums;
 }

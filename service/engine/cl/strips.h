@@ -3,8 +3,8 @@
 // An unrolled tile of a large window is more code than a GPU can fetch at full speed, and reloads its weights.
 // Here they stay in registers, and each input row is loaded once, AHEAD turns before it is used.
 
+#include "prefetch.h"
 #include "stencil.h"
-#include "tiling.h"
 
 #define PENDING ((SIZE_H + STRIDE_H - 1) / STRIDE_H)  // output rows that share an input row
 #define PREFETCH (SRC_BYTES == 4 ? 2 : 3)             // turns before its load that a row is asked for

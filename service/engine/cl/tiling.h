@@ -1,5 +1,6 @@
 // How a GPU's work-items cover the output with tiles. Mirrors tiling_argument() in operators/tiling.py.
 
+#include "prefetch.h"
 #include "window.h"
 
 typedef struct {
@@ -26,16 +27,6 @@ INLINE Position tile_position(const Tiling tiling, const uint tile, const int he
     const int y = (band - image * tiling.rows.value) * height, x = (tile - band * tiling.columns.value) * width;
     const Position position = {image, y, x, channel};
     return position;
-}
-
-// Starts bringing an address's line into the cache that all work-items share.
-INLINE void prefetch_line(const Source address)
-{
-#if PTX
-    __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(address));
-#else
-    prefetch(address, 1);
-#endif
 }
 
 // Fetches for work-items that start later, so that memory stays busy while these compute.

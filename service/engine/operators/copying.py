@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..plan import Plan, record
+from ..plan import Plan, ceil_div, record
 from ..tensor import Tensor
 
 _MAX_AXES = 8  # As in cl/copy_strided.cl.
+_CPU_RUN, _GPU_RUN = 256, 8
 
 
 class View(NamedTuple):
@@ -22,6 +23,15 @@ def steps_of(shape: Sequence[int]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
+def _choose_run(sizes: Sequence[int], is_cpu: bool) -> tuple[int, int]:
+    """Which axis a work-item goes along, counted from the innermost, and how far."""
+    is_narrow = len(sizes) > 1 and sizes[0] <= _GPU_RUN
+    if is_cpu:  # Runs must be long to pay for the divisions.
+        return int(is_narrow), _CPU_RUN
+    # Neighbouring work-items should write neighbouring memory.
+    return (0, 1) if len(sizes) == 1 else (int(not is_narrow), _GPU_RUN)
+
+
 def copy_box(plan: Plan, shape: Sequence[int], source: View, target: View, name: str = "copy") -> None:
     """Both tensors must have elements of one size."""
     axes: list[tuple[int, int, int]] = []
@@ -32,9 +42,12 @@ def copy_box(plan: Plan, shape: Sequence[int], source: View, target: View, name:
         elif size != 1:
             axes.append((size, source_step, target_step))
     fields = [field for axis in axes + [(1, 0, 0)] * (_MAX_AXES - len(axes)) for field in axis]
-    box = record(len(axes), source.start, target.start, *fields)
+    sizes = [size for size, _, _ in axes] or [1]
+    run_axis, run = _choose_run(sizes, plan.device.is_cpu)
+    sizes[run_axis] = ceil_div(sizes[run_axis], run)
+    box = record(len(axes), source.start, target.start, run_axis, run, *fields)
     constants = {"ELEMENT_BYTES": source.tensor.itemsize}
-    plan.launch("copy_strided", constants, math.prod(shape), source.tensor, target.tensor, box, name=name)
+    plan.launch("copy_strided", constants, math.prod(sizes), source.tensor, target.tensor, box, name=name)
 
 
 def transposed(plan: Plan, tensor: Tensor, order: Sequence[int]) -> Tensor:

@@ -14,6 +14,7 @@ from .matrix_product import cpu_tile
 from .stencil import stencil_constants
 from .stencil_variants import cpu_register, even_tile, suits_tiles
 from .tiling import prefetch_lead, tile_count, tiling_argument
+from .window import Axis
 
 SEPARATE = Variant("separate")
 _MAX_TAPS = 25
@@ -55,9 +56,12 @@ def _mma_variants(device: DeviceInfo, first: Layer, filters: int) -> Iterator[Va
             yield Variant("fused_mma", 2, height, width, group, (pixels // (height * width), blocks, sums))
 
 
-def _cpu_proposals(device: DeviceInfo, filters: int) -> Iterator[Variant]:
+def _cpu_proposals(device: DeviceInfo, rows: Axis, filters: int) -> Iterator[Variant]:
     lanes = cpu_register(device)
-    return (Variant("fused_rows", lanes, 2, 2, 1, (tiles, *cpu_tile(filters, lanes))) for tiles in (6, 12))
+    # Tall tiles load less, but more of them touch an edge.
+    heights = (4, 2) if rows.stride == 1 and rows.outputs >= 48 else (2, 4)
+    for height, tiles in itertools.product(heights, (6, 12)):
+        yield Variant("fused_rows", lanes, height, 2, 1, (tiles, *cpu_tile(filters, lanes)))
 
 
 def _gpu_proposals(filters: int) -> Iterator[Variant]:
@@ -72,7 +76,10 @@ def _gpu_proposals(filters: int) -> Iterator[Variant]:
 def _tiled_variants(device: DeviceInfo, first: Layer, filters: int) -> Iterator[Variant]:
     """The tile is the stencil's. `more` is tiles for a work-group, and a product's pixels and vectors."""
     channels = first.filters.count
-    for variant in _cpu_proposals(device, filters) if device.is_cpu else _gpu_proposals(filters):
+    proposals = (
+        _cpu_proposals(device, first.window.rows, filters) if device.is_cpu else _gpu_proposals(filters)
+    )
+    for variant in proposals:
         local_bytes = 4 * variant.more[0] * variant.tile_h * variant.tile_w * (channels + variant.lanes + 1)
         fits = local_bytes <= device.local_memory_bytes and variant.group <= device.max_group_size
         if fits and channels % variant.lanes == filters % variant.lanes == 0:
@@ -84,8 +91,10 @@ def choose_fusion(plan: Plan, first: Layer, second: Layer) -> Variant | None:
     if not _fusible(first, second):
         return None
     device, filters = plan.device, second.filters.count
-    propose = _mma_variants if tensor_cores.suits_tensor_cores(device, second) else _tiled_variants
-    if not (fused := list(propose(device, first, filters))):
+    uses_mma = tensor_cores.suits_tensor_cores(device, second)
+    if uses_mma and not tensor_cores.fills_chunks(second):  # Fused, it would sum in another order than alone.
+        return None
+    if not (fused := list((_mma_variants if uses_mma else _tiled_variants)(device, first, filters))):
         return None
     # A CPU's work-group reads all the weights for a few pixels, which pays only while they stay in cache.
     wins = not device.is_cpu or 4 * filters * first.filters.count <= _CPU_WEIGHT_BYTES

@@ -6,6 +6,7 @@ from ..device_info import DeviceInfo
 from ..plan import GENERAL, Plan, Variant, ceil_div
 from ..tensor import CODES, Tensor, TensorInfo
 from .pooling_stage import PoolingStage
+from .stencil_variants import cpu_register
 from .window import Image
 
 # Cells that one work-item reduces. A GPU needs many short items, and a CPU pays for each pass.
@@ -16,9 +17,7 @@ def global_variants(device: DeviceInfo, image: Image, itemsize: int) -> Iterator
     """A variant's tile is the vectors that a work-item sums side by side."""
     inner = 1 if image.planar else image.channels
     if device.is_cpu:
-        lanes = next(
-            width for width in (16, 8, 4, 3, 2, 1) if width <= min(inner, max(device.float_lanes, 4))
-        )
+        lanes = next(width for width in (16, 8, 4, 3, 2, 1) if width <= min(inner, cpu_register(device)))
         yield from (Variant("planes", lanes, 1, tile, 1) for tile in (8, 4, 2, 1) if tile * lanes <= inner)
     else:
         widths = [width for width in (4, 8, 2, 1) if inner % width == 0 and width * itemsize <= 16]

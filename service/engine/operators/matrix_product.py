@@ -14,6 +14,7 @@ from .stencil_variants import cpu_register
 from .tensor_cores import launch_mma, mma_variants, suits_tensor_cores
 
 _CPU_SPAN_BYTES = 2**17  # Weights that one pass over the pixels reads: well within any core's L2 cache.
+_CPU_ITEMS = 64  # For each core.
 
 
 def cpu_tile(filters: int, lanes: int) -> tuple[int, int]:
@@ -28,9 +29,16 @@ def cpu_lanes(device: DeviceInfo, filters: int) -> int:
     return next(width for width in (4, 8, 16) if width >= min(filters, cpu_register(device)))
 
 
-def _cpu_variants(device: DeviceInfo, filters: int) -> Iterator[Variant]:
+def _cpu_variants(device: DeviceInfo, filters: int, area: int) -> Iterator[Variant]:
     lanes = cpu_lanes(device, filters)
-    tiles = [cpu_tile(filters, lanes), (6, 2), (4, 2), (4, 3), (3, 4), (8, 1), (7, 3), (6, 4), (1, 4)]
+    usual = cpu_tile(filters, lanes)
+
+    def work(tile: tuple[int, int]) -> float:
+        return ceil_div(area, tile[0]) * tile[0] * ceil_div(filters, tile[1] * lanes) * tile[1]
+
+    # In a small image, such as 7 by 7, the last tile's overhang counts.
+    default = (5, 2) if work((5, 2)) < 0.97 * work(usual) else usual
+    tiles = [default, usual, (5, 2), (6, 2), (4, 2), (4, 3), (3, 4), (8, 1), (7, 3), (6, 4), (1, 4)]
     for pixels, width in dict.fromkeys(tiles):
         yield Variant("rows", lanes, pixels, width, 1)
 
@@ -51,7 +59,10 @@ def takes_residual(layer: Layer) -> bool:
 def launch_product(plan: Plan, layer: Layer, source: Tensor, residual: Tensor | None = None) -> Tensor:
     output, device = layer.stage.allocate(plan, layer.shape), plan.device
     per_group = layer.filters.count // layer.groups
-    variants = _cpu_variants(device, per_group) if device.is_cpu else _gpu_variants(layer.filters.inputs)
+    area = layer.window.rows.outputs * layer.window.columns.outputs
+    variants = (
+        _cpu_variants(device, per_group, area) if device.is_cpu else _gpu_variants(layer.filters.inputs)
+    )
     if suits_tensor_cores(device, layer):
         variants = itertools.chain(mma_variants(layer), variants)
     variant = plan.choose(
@@ -74,6 +85,9 @@ def _launch_tiled(
     tiles = ceil_div(per_group, width)
     block = width if walks_rows else tiles * width
     span = max(1, min(tiles, _CPU_SPAN_BYTES // (4 * width * filters.depth))) if walks_rows else 1
+    spans, bands = groups * ceil_div(tiles, span), ceil_div(pixels, variant.tile_h)
+    # A CPU's work-item is costly to start, but each core should have many, so that they all end together.
+    per_item = min(max(bands * spans // (_CPU_ITEMS * plan.device.compute_units), 1), 16) if walks_rows else 1
     constants = {
         "WALKS_ROWS": walks_rows,
         "LANES": variant.lanes,
@@ -85,16 +99,18 @@ def _launch_tiled(
         "POINTWISE": window.is_pointwise,
         "RESIDUAL": residual is not None,
     }
-    padding = np.full(1 if window.is_pointwise else filters.inputs, source.zero_point, source.dtype)
+    padding = np.full(
+        1 if window.is_pointwise else filters.inputs * filters.size[1], source.zero_point, source.dtype
+    )
     plan.launch(
         "conv_tiled",
         stage.constants | constants,
-        ceil_div(pixels, variant.tile_h) * groups * ceil_div(tiles, span),
+        ceil_div(bands, per_item) * spans,
         *(source, output, window.argument(filters.count)),
         *pack_filters(plan, filters, filters.sum_dtype, block, groups),
         *stage.arguments(plan, block, groups),
         *(residual or source, plan.table(padding)),
-        record(pixels, groups, filters.inputs, per_group, block, span),
+        record(pixels, groups, filters.inputs, per_group, block, span, per_item),
         group=variant.group,
         name=f"conv_{variant}",
         operations=output.size * filters.depth,

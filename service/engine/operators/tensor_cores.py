@@ -20,9 +20,13 @@ def suits_tensor_cores(device: DeviceInfo, layer: Layer) -> bool:
         and weights.dtype in ("float16", "int8")
         and weights.zero_point == 0
         and layer.groups == 1
-        and filters.inputs * weights.itemsize % _CHUNK_BYTES == 0
         and filters.count % 8 == 0
     )
+
+
+def fills_chunks(layer: Layer) -> bool:
+    """Whether a pixel's channels can be loaded 16 bytes at a time."""
+    return layer.filters.inputs * layer.filters.weights.itemsize % _CHUNK_BYTES == 0
 
 
 def mma_variants(layer: Layer) -> Iterator[Variant]:
@@ -39,10 +43,11 @@ def pack_fragments(plan: Plan, layer: Layer, sums: int) -> tuple[Tensor, Tensor]
     """The weights and the bias as cl/pack_fragments.cl lays them out, for lanes that hold `sums` filters."""
     filters, weights, bias = layer.filters, layer.filters.weights, layer.filters.bias
     columns, step = ceil_div(filters.count, 8 * sums) * 8 * sums, _STEP_BYTES // weights.itemsize
-    depth = layer.window.taps * ceil_div(filters.inputs, step) * step
+    run = filters.inputs if fills_chunks(layer) else filters.depth
+    depth = filters.depth // run * ceil_div(run, step) * step
     packed = plan.allocate(TensorInfo(weights.dtype, (columns * depth,)), "inputs.weights")
     results = packed, plan.allocate(TensorInfo(filters.sum_dtype, (columns,)), "inputs.bias")
-    sizes = (sums, filters.count, filters.size[1], layer.window.taps, filters.inputs)
+    sizes = (sums, filters.count, filters.size[1], layer.window.taps, filters.inputs, run)
     packing = record(*sizes, *filters.steps, layer.stage.source.zero_point, bias is not None, columns)
     constants = {"SRC_TYPE": TYPE_CODES[weights.dtype]}
     plan.derive(
@@ -62,6 +67,8 @@ def launch_mma(
         "ALIGNED": 1,
         "BLOCKS": variant.tile_h,
         "WHOLE_STEPS": filters.inputs * source.itemsize % _STEP_BYTES == 0,
+        "GATHERED": 0 if fills_chunks(layer) else filters.inputs,
+        "SIZE_W": 0 if fills_chunks(layer) else filters.size[1],
         "POINTWISE": window.is_pointwise,
         "RESIDUAL": residual is not None,
     }
