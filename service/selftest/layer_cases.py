@@ -187,10 +187,11 @@ def layer_cases() -> Iterator[Case]:
     yield _depthwise("uint8", "NHWC", _STRIDED, 10, "onnx")
     yield _depthwise("uint8", "NCHW", _3X3, 2, "acl")
 
-    # Channel counts that are multiples of 16 bring in the tensor-core kernels.
+    # Filter counts that are multiples of 8 bring in the tensor-core kernels.
     yield _conv("float32", "NHWC", _3X3, 3, 21, "relu6")
     yield _conv("float32", "NCHW", Window(dilation=2), 8, 10, "identity", groups=2)
     yield _conv("float16", "NHWC", _STRIDED, 16, 48, "relu6")
+    yield _conv("float16", "NHWC", _STRIDED, 5, 8, "identity")
     yield _conv("int8", "NHWC", _STRIDED, 16, 16, "litert")
     yield _conv("int8", "NHWC", _POINTWISE, 16, 80, "onnx")
     yield _conv("int8", "NHWC", _POINTWISE, 80, 16, "raw")

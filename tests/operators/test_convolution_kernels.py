@@ -8,13 +8,15 @@ from support.tensors import FLOATS
 
 pytestmark = pytest.mark.kernels
 
-# Channel counts that are multiples of 16 bring in the tensor-core kernels, on a device that has them.
+# Filter counts that are multiples of 8 bring in the tensor-core kernels, on a device that has them.
 LAYERS = {
     "3x3": {},
     "3 channels to 100": {"c": 3, "filters": 100, "stride": 2},
     "groups, dilated": {"c": 24, "filters": 48, "groups": 3, "size": (2, 3), "dilation": (3, 2)},
     "planar": {"layout": "NCHW", "stride": (1, 2)},
     "half": {"dtype": "float16", "c": 32, "filters": 48, "activation": "relu"},
+    "half, 3 channels": {"dtype": "float16", "c": 3, "filters": 24, "size": (3, 4), "dilation": (2, 1)},
+    "int8, 12 channels": {"dtype": "int8", "c": 12, "filters": 8, "stride": 2},
     "pointwise half, ragged": {"dtype": "float16", "c": 100, "filters": 3, "size": 1},
     "pointwise int8": {"dtype": "int8", "c": 64, "filters": 144, "size": 1, "rounding": "litert"},
     "int8": {"dtype": "int8", "c": 32, "filters": 16, "stride": 2, "activation": "relu6"},
@@ -50,6 +52,10 @@ def test_nan_and_infinity_reach_their_own_windows_only(kernels, rng, layer):
 
 def test_more_filters_than_a_cache_holds(kernels, rng):
     kernels.check_each(conv(rng, n=1, c=256, h=4, w=5, filters=64))
+
+
+def test_many_bands_for_each_of_a_cpu_s_work_items(kernels, rng):
+    kernels.check_each(conv(rng, n=3, h=151, w=149, padding=1))
 
 
 def test_one_group_for_each_channel(kernels, rng):

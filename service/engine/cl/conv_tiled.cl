@@ -4,6 +4,7 @@
 // across work-items. On CPUs it makes `bands` by `span` tiles, as many side by side as keep their weights in cache.
 // Weights come from pack_filters.cl. DEPTH input channels are loaded at a time. RESIDUAL needs ALIGNED.
 
+#include "cells.h"
 #include "patches.h"
 #include "prefetch.h"
 #include "residual.h"
@@ -17,32 +18,8 @@ typedef struct {
 } Product;
 
 typedef struct {
-    sum_t at[DEPTH];
-} Cells;
-
-typedef struct {
     sumv at[PIXELS][VECTORS];
 } Sums;
-
-INLINE Cells load_cells(const Source row, const int index, const int zero_point)
-{
-    Cells cells;
-#if DEPTH == 1 && QUANTISED
-    cells.at[0] = load_int(SRC_TYPE, row, index) - zero_point;
-#elif DEPTH == 1
-    cells.at[0] = load_float(SRC_TYPE, row, index);
-#elif SRC_TYPE == FLOAT32
-    vstore4(*(global const float4 *)(row + 4 * index), 0, cells.at);
-#elif SRC_TYPE == FLOAT16
-    const uint2 halves = *(global const uint2 *)(row + 2 * index);
-    vstore4(vload_half4(0, (const half *)&halves), 0, cells.at);
-#else
-    const uint codes = *(global const uint *)(row + index);
-    const int4 wide = SRC_TYPE == INT8 ? convert_int4(as_char4(codes)) : convert_int4(as_uchar4(codes));
-    vstore4(wide - zero_point, 0, cells.at);
-#endif
-    return cells;
-}
 
 // PIXELS pixels in a row.
 typedef struct {

@@ -65,7 +65,7 @@ def _cpu_proposals(device: DeviceInfo, rows: Axis, filters: int) -> Iterator[Var
 
 
 def _gpu_proposals(filters: int) -> Iterator[Variant]:
-    for rows, height in itertools.product((64, 32), (4, 2)):
+    for rows, height in itertools.product((32, 64), (2, 4)):
         products = {pixels: rows // pixels * filters // 4 for pixels in (16, 8, 4)}
         # The most pixels for each product that still leaves every work-item one.
         for pixels in sorted(products, key=lambda count: -min(products[count], 64))[:2]:

@@ -10,6 +10,7 @@ from ..plan import Plan, Variant, ceil_div, record
 from ..tensor import FLOATS, Tensor
 from .filters import pack_filters
 from .layer import Layer
+from .staged_product import gains_from_stages, launch_staged, staged_variants
 from .stencil_variants import cpu_register
 from .tensor_cores import launch_mma, mma_variants, suits_tensor_cores
 
@@ -43,11 +44,23 @@ def _cpu_variants(device: DeviceInfo, filters: int, area: int) -> Iterator[Varia
         yield Variant("rows", lanes, pixels, width, 1)
 
 
-def _gpu_variants(inputs: int) -> Iterator[Variant]:
+def _gpu_variants(device: DeviceInfo, layer: Layer) -> Iterator[Variant]:
+    if suits_tensor_cores(device, layer):
+        yield from mma_variants(layer)
     # Channels that cannot be loaded four at a time are worth sharing among more filters.
-    tiles = [(8, 2 if inputs % 4 else 1), (8, 1), (16, 1), (8, 2), (4, 1), (4, 2), (2, 1), (1, 1)]
-    for (pixels, vectors), group in itertools.product(dict.fromkeys(tiles), (64, 128)):
-        yield Variant("tiles", 4, pixels, vectors, group)
+    shapes = [
+        (8, 2 if layer.filters.inputs % 4 else 1),
+        (8, 1),
+        (16, 1),
+        (8, 2),
+        (4, 1),
+        (4, 2),
+        (2, 1),
+        (1, 1),
+    ]
+    tiles = (Variant("tiles", 4, *shape, group) for shape in dict.fromkeys(shapes) for group in (64, 128))
+    staged = staged_variants(device, layer)
+    yield from itertools.chain(staged, tiles) if gains_from_stages(layer) else itertools.chain(tiles, staged)
 
 
 def takes_residual(layer: Layer) -> bool:
@@ -59,19 +72,15 @@ def takes_residual(layer: Layer) -> bool:
 def launch_product(plan: Plan, layer: Layer, source: Tensor, residual: Tensor | None = None) -> Tensor:
     output, device = layer.stage.allocate(plan, layer.shape), plan.device
     per_group = layer.filters.count // layer.groups
-    area = layer.window.rows.outputs * layer.window.columns.outputs
-    variants = (
-        _cpu_variants(device, per_group, area) if device.is_cpu else _gpu_variants(layer.filters.inputs)
-    )
-    if suits_tensor_cores(device, layer):
-        variants = itertools.chain(mma_variants(layer), variants)
+    variants = _cpu_variants(device, per_group, layer.area) if device.is_cpu else _gpu_variants(device, layer)
     variant = plan.choose(
         f"conv {source.dtype} {layer.window.describe()} filters {layer.groups}x{per_group}", variants
     )
     # Narrowed after the choice, since the tuner times the layer without its residual.
     if residual is not None and per_group % variant.lanes:
         variant = variant._replace(lanes=8)
-    (launch_mma if variant.kernel == "mma" else _launch_tiled)(plan, layer, variant, source, output, residual)
+    launch = {"mma": launch_mma, "staged": launch_staged}.get(variant.kernel, _launch_tiled)
+    launch(plan, layer, variant, source, output, residual)
     return output
 
 

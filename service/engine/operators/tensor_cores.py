@@ -31,8 +31,7 @@ def fills_chunks(layer: Layer) -> bool:
 
 def mma_variants(layer: Layer) -> Iterator[Variant]:
     """A warp makes `tile_h` blocks of 8 pixels, by 8 times `lanes` filters."""
-    filters = layer.filters.count
-    outputs = layer.window.rows.outputs * layer.window.columns.outputs * filters
+    filters, outputs = layer.filters.count, layer.outputs
     # A large product is bound by loading operands, which a large tile shares. Others need many warps.
     default = (8 if filters % 64 == 0 and outputs >= 40_000 else 4, 4 if outputs >= 16_000 else 2)
     for lanes, blocks in dict.fromkeys([default, *itertools.product((4, 8), (1, 2, 4, 8))]):
