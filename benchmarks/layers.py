@@ -14,11 +14,12 @@ from convpool_server.engine.device import Device
 from convpool_server.settings import Settings
 
 from .measure import CPU_PAUSE, interleaved, require_agreement
-from .ours import copy_bandwidth, trial_of
+from .ours import copy_bandwidth, copy_microseconds, launch_microseconds, trial_of
 from .peers import Peer
 from .suite import DEPTHWISE, POOLING, RAGGED, SEPARABLE, Layer, request, varied
 
 PEER_MODULES = {"PyTorch": "pytorch", "ONNX Runtime": "onnx_runtime", "LiteRT": "litert"}
+_SAME_COPY = "a copy of its size"  # Stands in where there is no peer.
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ def measure(device: Device, layer: Layer, bandwidth: float, rounds: int) -> Row:
     times = interleaved(timers, rounds, pause=CPU_PAUSE if device.info.is_cpu else 0)
     ours = times.pop("ours")
     moved = output.nbytes + layer.batch * layer.side**2 * layer.channels * output.itemsize
+    if not names:
+        times[_SAME_COPY] = copy_microseconds(device, moved)
     return Row(layer, ours, times, moved / ours / bandwidth)
 
 
@@ -113,7 +116,9 @@ def table(title: str, rows: list[Row]) -> str:
 
 def run(device: Device, only: str = "", rounds: int = 7) -> dict[str, list[Row]]:
     bandwidth = copy_bandwidth(device)
-    print(f"{device.info}, driver {device.info.driver}. Copy kernel: {bandwidth / 1000:.0f} GB/s.\n")
+    print(f"{device.info}, driver {device.info.driver}.")
+    launch = launch_microseconds(device)
+    print(f"Copy kernel: {bandwidth / 1000:.0f} GB/s. A layer of one element: {launch:.1f} µs.\n")
     results = {}
     for title, layers in groups_for(device).items():
         if only in title:
