@@ -101,6 +101,8 @@ def _random(rng: np.random.Generator, info: TensorInfo) -> Array:
 
 def _agree(ours: Mapping[str, Array], reference: Mapping[str, Array]) -> bool:
     for name, expected in reference.items():
+        if ours[name].tobytes() == expected.tobytes():  # Most are, and NumPy is slow on halves.
+            continue
         peak = float(np.abs(expected[np.isfinite(expected)].astype(np.float32)).max(initial=0))
         allowed = _TOLERANCE.get(expected.dtype.name, 0) * peak
         if not np.allclose(ours[name], expected, rtol=0, atol=allowed, equal_nan=True):
