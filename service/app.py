@@ -27,8 +27,14 @@ _ROUTERS = (routes.router, models.router, inference_protocol.router, health.rout
 class _State(State):
     """Keeps plain attributes. The framework's own finds each by way of a failed search."""
 
-    def __setattr__(self, key: str, value: object) -> None:
-        object.__setattr__(self, key, value)
+    __slots__ = ("_state",)  # Or the table of attributes would list itself.
+
+    def __init__(self) -> None:
+        super().__init__(vars(self))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Ray Serve pickles an application, and knows how to only for the framework's own class."""
+        return _State, (), vars(self)
 
 
 def choose_devices(settings: Settings) -> list[DeviceInfo]:
