@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from .api.bodies import PROGRESS_BYTES
 
@@ -75,6 +75,7 @@ class Connection(HttpToolsProtocol):
         self._stall_seconds = stall_seconds
         self._head_bytes = self._progress_due = 0
         self._plain_head = b""  # Of a request that offered an upgrade, without the offer.
+        self._serving: RequestResponseCycle | None = None  # `cycle` is the latest, which may be queued.
         self._writing: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -105,6 +106,9 @@ class Connection(HttpToolsProtocol):
                 self.parser.feed_data(data)
                 return
             except httptools.HttpParserUpgrade as offer:
+                if not self._plain_head:  # What follows a CONNECT is a tunnel's, however it looks.
+                    self.cycle.keep_alive = False
+                    return
                 data, self._plain_head = self._plain_head + data[offer.args[0] :], b""
                 self.parser = httptools.HttpRequestParser(self)
                 self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn does.
@@ -120,6 +124,8 @@ class Connection(HttpToolsProtocol):
             self._plain_head = b"\r\n".join([*lines, b"", b""])
             return
         super().on_headers_complete()
+        if not self.pipeline:
+            self._serving = self.cycle
         if self.scope["method"] == "POST":
             self.cycle.transport = _Corked(self.transport)  # type: ignore[assignment]
 
@@ -128,6 +134,7 @@ class Connection(HttpToolsProtocol):
             super().on_message_complete()
 
     def on_response_complete(self) -> None:
+        self._serving = self.pipeline[-1][0] if self.pipeline else None
         if self.pipeline or self.transport.is_closing():
             super().on_response_complete()
         else:
@@ -149,6 +156,9 @@ class Connection(HttpToolsProtocol):
             self._writing.cancel()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if self._serving:  # uvicorn tells only the latest request.
+            self._serving.disconnected = True
+            self._serving.message_event.set()
         super().connection_lost(exc)
         self._reading.cancel()
         if self._writing:

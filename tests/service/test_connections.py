@@ -2,12 +2,14 @@
 
 import json
 import re
+from http.client import HTTPResponse
 
 import msgpack
 import numpy as np
 import pytest
 
-from support.wire import POOLED, begin_post, pooling, read_reply
+from support.inside import wait_until
+from support.wire import POOLED, assert_serves, begin_post, pooling, read_reply
 
 BODY = msgpack.packb(pooling(binary=True))
 LENGTH = f"Content-Length: {len(BODY)}"
@@ -68,3 +70,32 @@ def test_what_is_no_request_of_ours_is_refused(start, line):
     connection = start().connect()
     connection.sendall("\r\n".join([line, *OFFER, "", ""]).encode())
     assert connection.recv(12) in (b"HTTP/1.1 400", b"HTTP/1.1 405")
+
+
+def test_what_follows_a_connect_is_no_request(start):
+    server, hidden = start(), begin_post(Recorder(), BODY)
+    connection = server.connect()
+    connection.sendall(b"CONNECT /v1/ops HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (len(hidden), hidden))
+    reply = HTTPResponse(connection)
+    reply.begin()
+    reply.read()
+    assert (reply.status, reply.will_close) == (405, True)
+    assert connection.recv(100) == b""
+    assert server.metric("requests_total", "OK", "pool2d") == 0
+
+
+@pytest.mark.parametrize("answered", [0, 1])
+def test_a_caller_who_leaves_with_pipelined_requests_costs_no_run(start, background, caplog, answered):
+    server, requests = start(), Recorder(b"GET /healthz HTTP/1.1\r\n\r\n" * answered)
+    for _ in range(2):
+        begin_post(requests, BODY)
+    with server.held_worker() as worker:
+        running = background(assert_serves, server.http)
+        wait_until(lambda: worker.calls)
+        with server.connect() as connection:
+            connection.sendall(requests)
+            wait_until(lambda: server.engine.workers.depth)
+        wait_until(lambda: server.metric("requests_total", "CANCELLED", "pool2d"))
+    running.result()
+    assert (worker.calls, server.engine.workers.depth) == (1, 0)
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
