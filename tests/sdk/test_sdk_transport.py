@@ -139,3 +139,18 @@ def test_a_load_balancers_latest_cookie_is_sent_back(connect, gateway):
     for listing in (client.devices, client.ops, client.ops):
         listing()
     assert [headers["cookie"] for _, headers, _ in gateway.requests] == [None, "replica=a", "replica=b"]
+
+
+def test_a_callers_transport_gets_a_request_of_its_own():
+    seen = []
+
+    class Impatient(httpx.BaseTransport):
+        def handle_request(self, request):
+            request.extensions["timeout"]["read"] /= 2
+            seen.append((request.extensions["timeout"]["read"], request.content))
+            body = httpx.ByteStream(msgpack.packb({"status": OK, "devices": []}))
+            return httpx.Response(200, headers={"content-type": _msgpack.MEDIA_TYPE}, stream=body)
+
+    with Client(timeout=8, transport=Impatient()) as client:
+        assert client.devices() == client.devices() == []
+    assert seen == [(4, b""), (4, b"")]

@@ -48,10 +48,8 @@ class _Http(httpx.Client):
     """TLS and proxies are left to httpx's own transport."""
 
     def __init__(self, options: dict[str, Any], transport: httpx.BaseTransport | None) -> None:
-        is_direct = httpx.URL(options["base_url"]).scheme == "http" and not getproxies().keys() & {
-            "http",
-            "all",
-        }
+        has_proxy = getproxies().keys() & {"http", "all"}
+        is_direct = httpx.URL(options["base_url"]).scheme == "http" and not has_proxy
         super().__init__(transport=transport or (DirectTransport() if is_direct else None), **options)
         self._jar = _Cookies()
 
@@ -79,8 +77,8 @@ class _Requests:
             blank.url,
             headers=headers,
             cookies=self._http.cookies,
-            stream=Upload(pieces),
-            extensions=blank.extensions,
+            stream=Upload(pieces) if pieces else None,
+            extensions={"timeout": blank.extensions["timeout"].copy()},  # A caller's transport may edit it.
         )
 
 
