@@ -1,5 +1,8 @@
 """Kinds of fault that other libraries have shipped, through a real server, with answers worked by hand."""
 
+import re
+from importlib.resources import files
+
 import numpy as np
 import pytest
 
@@ -59,6 +62,17 @@ def test_depth_multiplier_reads_the_right_channel(run, dtype):
 @pytest.mark.parametrize("kernel", ["depthwise_general", "depthwise_tuned", "pooling_tuned", "conv_tiled"])
 def test_half_needs_no_extension(kernel):
     assert "#pragma OPENCL EXTENSION" not in source_of(kernel)
+
+
+def test_no_name_is_one_that_opencl_reserves():
+    """Clang lets these pass, so compiling shows nothing. The last three are keywords from OpenCL C 2.0 on."""
+    reserved = r"\b(?:quad\d*|bool\d+|complex|imaginary|generic|pipe|uniform)\b"
+    sources = [
+        file for file in files("convpool_server.engine.cl").iterdir() if file.name.endswith((".cl", ".h"))
+    ]
+    assert sources
+    for file in sources:
+        assert not re.findall(reserved, re.sub("//.*", "", file.read_text(encoding="utf-8"))), file.name
 
 
 @pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 1, 3, 2)], ids=["flat", "upright"])

@@ -61,15 +61,15 @@ INLINE Share load_share(const Source src, const Window window, const int inputs,
 INLINE void multiply_stage(sumv (*sums)[VECTORS], local const sumv *cells, local const sumv *weights)
 {
 #pragma unroll
-    for (int quad = 0; quad < QUADS; ++quad) {
+    for (int q = 0; q < QUADS; ++q) {
         sumv columns[DEPTH][VECTORS];
 #pragma unroll
         for (int i = 0; i < DEPTH * VECTORS; ++i)
-            columns[i / VECTORS][i % VECTORS] = weights[(quad * DEPTH * VECTORS + i) * ACROSS];
+            columns[i / VECTORS][i % VECTORS] = weights[(q * DEPTH * VECTORS + i) * ACROSS];
 #pragma unroll
         for (int p = 0; p < PIXELS; ++p) {
             sum_t at[DEPTH];
-            VSTORE(cells[p * DOWN * PITCH + quad], at);
+            VSTORE(cells[p * DOWN * PITCH + q], at);
 #pragma unroll
             for (int i = 0; i < DEPTH * VECTORS; ++i)
                 sums[p][i % VECTORS] = at[i / VECTORS] * columns[i / VECTORS][i % VECTORS] + sums[p][i % VECTORS];

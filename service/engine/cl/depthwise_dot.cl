@@ -49,11 +49,11 @@ INLINE intv add_row(const intv sum, const Pairs *pairs, const int column, global
     int sums[LANES], taps[LANES];
     VSTORE(sum, sums);
 #pragma unroll
-    for (int quad = 0; quad < QUADS; ++quad) {
-        if (4 * quad >= column % 2 + SIZE_W)
+    for (int q = 0; q < QUADS; ++q) {
+        if (4 * q >= column % 2 + SIZE_W)
             continue;
-        const int pair = column / 2 + 2 * quad;
-        VSTORE(LOAD(intv, weights + (column % 2 * QUADS + quad) * CHANNELS), taps);
+        const int pair = column / 2 + 2 * q;
+        VSTORE(LOAD(intv, weights + (column % 2 * QUADS + q) * CHANNELS), taps);
 #pragma unroll
         for (int lane = 0; lane < LANES; ++lane) {
             const uint first = pairs->at[pair][lane / 2], second = pairs->at[pair + 1][lane / 2];

@@ -23,9 +23,9 @@ kernel void pack_taps(const uint items, const Source weights, const Source bias,
     const uint item = get_global_id(0);
     if (item >= items)
         return;
-    const int quad = item / 4 / packing.channels, moved = quad / packing.quads % 2;
-    const int column = quad % packing.quads * 4 + (int)(item % 4) - moved;
-    packed[item] = weight_at(weights, packing, item / 4 % packing.channels, quad / packing.quads / 2, column);
+    const int word = item / 4 / packing.channels, moved = word / packing.quads % 2;
+    const int column = word % packing.quads * 4 + (int)(item % 4) - moved;
+    packed[item] = weight_at(weights, packing, item / 4 % packing.channels, word / packing.quads / 2, column);
 
     if (item >= packing.channels)
         return;
