@@ -21,6 +21,7 @@ from .tensor import Buffer, Tensor, TensorInfo
 
 # As in cl/elements.h.
 TYPE_CODES = {"float32": 0, "float16": 1, "uint8": 2, "int8": 3, "int32": 4}
+_MAX_ITEMS = 2**31 - 1  # A kernel is given its count in 32 bits.
 
 Argument: TypeAlias = Tensor | int | float | bytes
 Constants: TypeAlias = Mapping[str, int]
@@ -139,6 +140,9 @@ class Plan:
         operations: int | None = None,
     ) -> None:
         """Runs `kernel` over `items` work-items. It is given that count first, and then `arguments`."""
+        if items > _MAX_ITEMS:  # Where groups are mostly idle, there are more items than elements.
+            rule = f"past the limit of {_MAX_ITEMS}; send a smaller batch"
+            raise exhausted(None, f"this takes {items} work-items in one launch, {rule}")
         if items:
             self.launches.append(self._launch(kernel, constants, items, arguments, group, name))
             self.operations += items if operations is None else operations

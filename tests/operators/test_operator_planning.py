@@ -1,11 +1,12 @@
 """What planning promises: where a tuned kernel serves, and what never causes a compile."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from convpool import QTensor, TensorSpec
+from convpool import QTensor, StatusError, TensorSpec
 from convpool_server.engine.plan import first_variant
 from support.calls import conv, depthwise, local, pool, rescaled, separable
 from support.kernels import WORK_SHAPES
@@ -85,6 +86,20 @@ def test_no_buffer_holds_an_unrolled_input(kernels, rng, make, layout):
     plan = kernels.plan(*call, "gpu", first_variant)
     largest = max(tensor.nbytes for tensor in (*plan.inputs.values(), *plan.outputs.values()))
     assert max(buffer.nbytes for launch in plan.launches for buffer in launch.buffers) < 2 * largest
+
+
+def test_more_work_items_than_a_kernel_can_count_are_refused(kernels, rng, monkeypatch):
+    roomy = replace(kernels.device.info, memory_bytes=2**36, max_buffer_bytes=2**34)
+    monkeypatch.setattr(kernels.device, "info", roomy)
+    call = separable(rng, "float16", c=4, filters=4, size=1)
+
+    def plan(images):
+        source = TensorSpec("float16", (images, 1, 1, 4))
+        return kernels.plan(*call.with_inputs(input=source), "gpu", first_variant)
+
+    assert plan(2**28 - 8).launches[-1].items == 2**31 - 64
+    with pytest.raises(StatusError, match=r"RESOURCE_EXHAUSTED.*2147483648 work-items"):
+        plan(2**28)
 
 
 @pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
