@@ -5,6 +5,7 @@ import pytest
 
 from convpool import QTensor
 from support.calls import pool, with_specials
+from support.kernels import CHECKED_SHAPES
 from support.tensors import FLOATS
 
 pytestmark = pytest.mark.kernels
@@ -76,6 +77,16 @@ def test_nan_and_infinity_in_a_whole_plane(kernels, rng, layer):
 def test_padding_never_wins_and_the_first_of_equals_does(kernels, rng, layer, value):
     call = pool(rng, padding=1, **LAYERS[layer])
     kernels.check_each(call.with_inputs(input=np.full_like(call.inputs["input"], value)))
+
+
+@pytest.mark.parametrize("layer", ["max", "planar max"])
+def test_the_first_of_two_zeros_gives_the_maximum_its_sign(kernels, rng, layer):
+    call = pool(rng, n=1, padding=1, **LAYERS[layer])
+    source = np.copysign(0, call.inputs["input"])
+    call = call.with_inputs(input=source)
+    _, indices = call.with_config(return_indices=True).expected()
+    for label, result in kernels.run_each(*call, CHECKED_SHAPES):
+        assert result.tobytes() == source.reshape(-1)[indices].tobytes(), label
 
 
 @pytest.mark.parametrize("rounding", ["acl", "litert"])
