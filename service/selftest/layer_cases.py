@@ -69,7 +69,7 @@ def _conv(
 
 
 def _large_ratios(op: str, rounding: str) -> Case:
-    """Ratios of scales on both sides of 1/2 and of 1, where requantising takes other paths."""
+    """Ratios of scales on both sides of 1/4, 1/2 and 1, where requantising takes other paths."""
     name = _describe(
         op.removesuffix("2d").removesuffix("_conv"), "int8", "NHWC", _3X3, rounding, "large ratios"
     )
