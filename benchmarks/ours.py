@@ -40,7 +40,7 @@ def trial_of(device: Device, op: str, config: dict[str, Any], inputs: dict[str, 
 
 
 def copy_microseconds(device: Device, moved: int) -> float:
-    """A plain kernel's time to read and write so many bytes in all, none of them in the cache."""
+    """A plain kernel's time to read and write so many bytes in all. From 32 MB on, none is in a cache."""
     queue = cl.CommandQueue(device.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
     kernel = cl.Kernel(cl.Program(device.context, _COPY).build(), "copy")
     group = min(256, device.info.max_group_size)

@@ -1,4 +1,4 @@
-"""The self-test's convolutions and poolings. Sizes are ragged, so that every tile has an edge."""
+"""The self-test's convolutions and poolings. Most sizes are ragged, so that every tile has an edge."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -41,11 +41,20 @@ def _describe(family: str, dtype: str, layout: str, window: Window, *details: ob
 
 
 def _depthwise(
-    dtype: str, layout: str, window: Window, channels: int, ending: str, multiplier: int = 1
+    dtype: str,
+    layout: str,
+    window: Window,
+    channels: int,
+    ending: str,
+    multiplier: int = 1,
+    *,
+    whole: bool = False,
 ) -> Case:
-    name = _describe("depthwise", dtype, layout, window, f"{channels}>{channels * multiplier}", ending)
+    """With `whole`, tiles cover the image exactly, and a GPU's kernels leave out most tests of its edges."""
+    details = [f"{channels}>{channels * multiplier}", ending, *["whole tiles"] * whole]
+    name = _describe("depthwise", dtype, layout, window, *details)
     draw, filters = Operands(name), channels * multiplier
-    image = draw.tensor((2, *_PLANES[layout], channels), dtype)
+    image = draw.tensor((2, *((16, 4) if whole else _PLANES[layout]), channels), dtype)
     weights, bias = draw.filters((window.size, window.size, filters), filters, dtype)
     sums = reference.depthwise(steps_of(image), steps_of(weights), window) + bias
     config, expected = _finish(sums, weights, dtype, ending)
@@ -181,6 +190,7 @@ def layer_cases() -> Iterator[Case]:
     yield _depthwise("float32", "NCHW", Window(dilation=2), 2, "identity")
     yield _depthwise("float32", "NCHW", _STRIDED, 2, "identity", multiplier=2)
     yield _depthwise("float16", "NHWC", _STRIDED, 24, "hard_swish")
+    yield _depthwise("float16", "NHWC", _3X3, 4, "relu6", whole=True)
     yield _depthwise("float16", "NCHW", _STRIDED, 3, "relu6")
     yield _depthwise("int8", "NHWC", _STRIDED, 16, "litert")
     yield _depthwise("int8", "NHWC", Window(5, 1, 2), 8, "acl")

@@ -54,7 +54,8 @@ INLINE void sum_gathered(Block *blocks, const Patch *patches, const Source src, 
             for (int p = 0; p < BLOCKS; ++p) {
                 const int pixel = tap_pixel(window, patches[p], dy, dx);
                 const bool real = term < terms && pixel >= 0;
-                const src_bits cell = real ? ((global const src_bits *)src)[pixel * GATHERED + term % GATHERED] : padding;
+                const uint index = pixel * GATHERED + term % GATHERED;
+                const src_bits cell = real ? ((global const src_bits *)src)[index] : padding;
                 words[p][i * SRC_BYTES / 4] += (uint)cell << i * SRC_BYTES % 4 * 8;
             }
         }

@@ -48,7 +48,8 @@ INLINE void store_tile(const Target dst, const Window window, const Layer layer,
         if (WALKS_ROWS && !PLANAR && j == 0)
             prefetch_next_row(dst + start * DST_BYTES, TILE_W, channel, DST_BYTES);
         if (WALKS_ROWS || has_output(window, y, x, i, j))
-            store_packed(dst, start + column * pitch, finish(layer, window, sums.at[i][j], y + row, x + column, channel));
+            store_packed(dst, start + column * pitch,
+                         finish(layer, window, sums.at[i][j], y + row, x + column, channel));
     }
 }
 

@@ -84,10 +84,7 @@ def _cpu_variants(device: DeviceInfo, window: Window) -> Iterator[Variant]:
     lanes = [width for width in (16, 8, 4, 3, 2, 1) if width <= min(image.channels, 2 * register)]
     default = next(width for width in lanes if width <= register)
     # Small windows wait for memory, which likes few streams. Large ones need many sums under way.
-    if window.taps > 9:
-        default_tile = (1, even_tile(columns.outputs, (8, 7, 4)))
-    else:
-        default_tile = (1, 2) if window.rows.stride > 1 else (2, 2)
+    default_tile = (2, 2) if window.taps <= 9 else (1, even_tile(columns.outputs, (8, 7, 4)))
     yield Variant("rows", default, *default_tile, 1)
     for width, (height, tile) in itertools.product(
         lanes[:2], ((1, 2), (1, 4), (1, 7), (1, 8), (2, 2), (2, 4), (4, 2))
