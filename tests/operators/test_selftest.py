@@ -128,7 +128,7 @@ def test_faulty_kernel_fails(monkeypatch, planted, complaint):
     result = selftest("--only", "weights reshape uint8")
     assert result.exit_code == 1
     assert complaint in result.stdout
-    assert "copy_strided.cl -DELEMENT_BYTES=1" in result.stdout
+    assert re.search(r"copy_strided.cl -DCLANG_PREFETCH=[01] -DELEMENT_BYTES=1", result.stdout)
     assert "0 of 1 checks passed" in result.stdout
     assert digest_in(result.stdout) != reference_digest(
         [case for case in CASES if "reshape uint8" in case.name]
