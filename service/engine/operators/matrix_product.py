@@ -48,16 +48,8 @@ def _gpu_variants(device: DeviceInfo, layer: Layer) -> Iterator[Variant]:
     if suits_tensor_cores(device, layer):
         yield from mma_variants(layer)
     # Channels that cannot be loaded four at a time are worth sharing among more filters.
-    shapes = [
-        (8, 2 if layer.filters.inputs % 4 else 1),
-        (8, 1),
-        (16, 1),
-        (8, 2),
-        (4, 1),
-        (4, 2),
-        (2, 1),
-        (1, 1),
-    ]
+    usual = (8, 2 if layer.filters.inputs % 4 else 1)
+    shapes = [usual, (8, 1), (16, 1), (8, 2), (4, 1), (4, 2), (2, 1), (1, 1)]
     tiles = (Variant("tiles", 4, *shape, group) for shape in dict.fromkeys(shapes) for group in (64, 128))
     staged = staged_variants(device, layer)
     yield from itertools.chain(staged, tiles) if gains_from_stages(layer) else itertools.chain(tiles, staged)
