@@ -4,7 +4,7 @@
 // that use it. A vector's lanes are channels in NHWC and neighbouring outputs of a row in NCHW (PLANAR).
 //
 // Constants: SIZE_*, STRIDE_*, DILATION_* (a dilated axis has a tile of 1), TILE_*, and CHANNELS (0 leaves
-// the count to run time). The image's size is an argument.
+// the count to run time), beside those of edges.h. The image's size is an argument.
 //
 // The including file defines the type Layer, and:
 //   EMPTY_SUM                                what a sum starts from
