@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convpool._tensor import Array
+from convpool_server.engine.plan import ceil_div
 
 
 class Replay(NamedTuple):
@@ -47,7 +48,7 @@ def replay(launches: list[Replay]) -> None:
             for value in launch.arguments
         ]
         pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-        grid, group = (-(-launch.items // launch.group), 1, 1), (launch.group, 1, 1)
+        grid, group = (ceil_div(launch.items, launch.group), 1, 1), (launch.group, 1, 1)
         call("cuLaunchKernel", function, *grid, *group, 0, None, pointers, None)
         call("cuCtxSynchronize")
 

@@ -10,7 +10,7 @@ from convpool._exchange import wire_inputs
 from convpool._tensor import Array
 from convpool_server.engine.definition import Definition
 from convpool_server.engine.device import Device
-from convpool_server.engine.plan import Plan
+from convpool_server.engine.plan import Plan, ceil_div
 from convpool_server.engine.runner import elapsed_us
 from convpool_server.engine.trial import Trial
 
@@ -48,7 +48,7 @@ def copy_microseconds(device: Device, moved: int) -> float:
     noise = np.random.default_rng(0).integers(0, 2**63, 2 * items)
     pairs = [
         [cl.Buffer(device.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=noise) for _ in range(2)]
-        for _ in range(min(-(-_COPY_BYTES // moved), _RUNS))
+        for _ in range(min(ceil_div(_COPY_BYTES, moved), _RUNS))
     ]
     events = [kernel(queue, (items,), (group,), *pairs[run % len(pairs)]) for run in range(3 * _RUNS)]
     queue.finish()

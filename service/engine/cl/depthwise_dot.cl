@@ -14,8 +14,6 @@
 
 #define WORDS (LANES / 4)
 #define QUADS (SIZE_W / 4 + 1)  // in one row of weights, moved or not
-#define PATCH_H ((TILE_H - 1) * STRIDE_H + SIZE_H)
-#define PATCH_W ((TILE_W - 1) * STRIDE_W + SIZE_W)
 #define PAIRS ((TILE_W - 1) * STRIDE_W / 2 + 2 * QUADS)
 
 // Two neighbouring cells of two channels in each word.

@@ -4,6 +4,10 @@
 
 #include "window.h"
 
+// A patch is the cells that a tile reads.
+#define PATCH_H ((TILE_H - 1) * STRIDE_H + SIZE_H)
+#define PATCH_W ((TILE_W - 1) * STRIDE_W + SIZE_W)
+
 // A patch starts at (top, left).
 INLINE bool has_row(const Window window, const int top, const int dy)
 {

@@ -19,8 +19,6 @@
 #include "lanes.h"
 #include "prefetch.h"
 
-#define PATCH_H ((TILE_H - 1) * STRIDE_H + SIZE_H)
-#define PATCH_W ((TILE_W - 1) * STRIDE_W + SIZE_W)
 #define LEAD 512  // bytes by which a CPU's prefetches run ahead of the next tile
 #define ROW_VECTORS (PLANAR && LANES > 1)
 

@@ -29,16 +29,23 @@ def _default_shape(layer: Layer) -> tuple[int, int, int, int]:
     return _SQUARE if filters % 64 == 0 or filters > 256 else _NARROW
 
 
+def _group_tile(variant: Variant) -> tuple[int, int]:
+    """The pixels and filters that one work-group makes."""
+    (across,) = variant.more
+    return variant.group // across * variant.tile_h, across * variant.tile_w * _LANES
+
+
 def staged_variants(device: DeviceInfo, layer: Layer) -> Iterator[Variant]:
     """A work-item's tile is pixels by vectors of filters. `more` is how many work-items stand across."""
     filters = layer.filters
     if layer.groups > 1 or filters.inputs % _LANES or filters.count % _LANES:
         return
     for pixels, vectors, group, across in dict.fromkeys([_default_shape(layer), *_SHAPES]):
-        rows, columns = group // across * pixels, across * vectors * _LANES
+        variant = Variant("staged", _LANES, pixels, vectors, group, (across,))
+        rows, columns = _group_tile(variant)
         local_bytes = 4 * (rows * (_STAGE + _LANES) + _STAGE * columns)
         if group <= device.max_group_size and local_bytes <= device.local_memory_bytes:
-            yield Variant("staged", _LANES, pixels, vectors, group, (across,))
+            yield variant
 
 
 def launch_staged(
@@ -46,7 +53,7 @@ def launch_staged(
 ) -> None:
     window, filters, stage = layer.window, layer.filters, layer.stage
     (across,), pixels = variant.more, output.size // filters.count
-    rows, columns = variant.group // across * variant.tile_h, across * variant.tile_w * _LANES
+    rows, columns = _group_tile(variant)
     constants = {
         "WALKS_ROWS": 0,
         "LANES": _LANES,

@@ -2,7 +2,7 @@
 
 from ..plan import GENERAL, Argument, Constants, Plan, Variant, ceil_div
 from ..tensor import Tensor
-from .tiling import edge_constants, prefetch_lead, tiling_argument
+from .tiling import edge_constants, prefetch_lead, tile_count, tiling_argument
 from .window import Window
 
 _OWN_KERNELS = {"dots": "depthwise_dot", "bytes": "pooling_bytes"}
@@ -54,12 +54,11 @@ def launch_stencil(
     else:
         kernel = _OWN_KERNELS.get(variant.kernel, f"{family}_tuned")
         shape = stencil_constants(window, variant)
-        items = (
-            image.images * (channels if image.planar else 1) * ceil_div(window.rows.outputs, variant.tile_h)
-        )
-        if variant.kernel != "rows":
-            vectors = 1 if image.planar else channels // variant.lanes
-            items *= ceil_div(window.columns.outputs, variant.tile_w) * vectors
+        planes, vectors = (channels, 1) if image.planar else (1, channels // variant.lanes)
+        if variant.kernel == "rows":
+            items = image.images * planes * ceil_div(window.rows.outputs, variant.tile_h)
+        else:
+            items = image.images * planes * tile_count(window, variant) * vectors
         lead = prefetch_lead(plan.device) if family == "depthwise" else 0  # Pooling has no work to overlap.
         arguments = (tiling_argument(window, variant, source, items, lead), *arguments)
     plan.launch(

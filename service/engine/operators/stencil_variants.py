@@ -62,9 +62,8 @@ def _fit(tile: int, axis: Axis) -> int:
 
 def even_tile(outputs: int, sizes: tuple[int, ...]) -> int:
     """The first of `sizes` with no overhang, or else with at most an eighth, or else the least wasteful."""
-    return min(
-        sizes, key=lambda size: outputs % size and max(ceil_div(outputs, size) * size / outputs, 1.125)
-    )
+    whole = [size for size in sizes if outputs % size == 0]
+    return min(whole or sizes, key=lambda size: max(ceil_div(outputs, size) * size / outputs, 1.125))
 
 
 def cpu_register(device: DeviceInfo) -> int:
