@@ -117,6 +117,23 @@ def test_a_transposed_layout_is_told_from_a_fault(tensors, stored):
     assert compared(dump=dump)["first_difference"] == NAMES[3]
 
 
+@pytest.mark.parametrize("stored", [(1, 4, 4, 3), (48,)])
+@pytest.mark.parametrize("order", [[0, 2, 3, 1], [0, 3, 2, 1]])
+def test_a_layout_is_known_after_a_fault_that_changes_every_element(tensors, stored, order):
+    scaled = tensors["file"] * 1.1
+    faulty = dict(zip(NAMES[1:], (scaled, scaled**2, scaled**2 + tensors["x"]), strict=True))
+    found = compared(dump={name: array.transpose(order).reshape(stored) for name, array in faulty.items()})
+    assert found["verdicts"] == ["differs", "inherited", "inherited"]
+    assert [layer["transposed"] for layer in found["tensors"]] == [order] * 3
+
+
+def test_an_inverted_mask_is_not_taken_for_a_transposed_one(client, rng, tmp_path):
+    g, x = Graph(rng, (2, 4, 6, 6)), rng.standard_normal((2, 4, 6, 6), np.float32)
+    mask = g.Greater(g.x, 0.0)
+    [layer] = client.load_model(g.save(tmp_path / "mask.onnx", mask)).compare(x, {mask: x <= 0}).tensors
+    assert (layer.transposed, layer.total.differing) == (None, x.size)
+
+
 def test_other_shapes_and_types(tensors):
     assert compared(dump={"file": np.float64(tensors["file"]).ravel()})["verdicts"] == ["agrees"]
     assert compared(dump={"file": tensors["file"].reshape(3, 16)})["verdicts"] == ["agrees"]

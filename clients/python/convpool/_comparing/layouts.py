@@ -1,7 +1,8 @@
 """Lining up a tensor as someone else saved it with ours."""
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,9 @@ from .comparison import Reading
 from .measures import Tolerances, distances
 
 _MOST_AXES_PERMUTED = 5
+_WILDEST = 4
+_DEVIATIONS = 4  # How far a correlation must stand out from those of unrelated tensors.
+_NOISE = 1e-12  # Correlations that are closer than this differ only by their rounding.
 
 
 class Aligned(NamedTuple):
@@ -48,38 +52,54 @@ def _likeliest(readings: dict[Reading | None, Array], ours: Array) -> Reading | 
     return min(readings, key=distance) if len(readings) > 1 else next(iter(readings))
 
 
-def _long_axes(shape: tuple[int, ...]) -> list[int]:
+def _long_axes(shape: Sequence[int]) -> list[int]:
     return [size for size in shape if size != 1]
 
 
-def _transposes(shape: tuple[int, ...], theirs: Array, *, any_shape: bool) -> Iterator[Aligned]:
-    """Each way in which `theirs` could be a transpose. Axes of size 1 keep their places."""
+def _orders(shape: tuple[int, ...]) -> Iterator[list[int]]:
+    """Each way to transpose a tensor. Axes of size 1 keep their places."""
     axes = [axis for axis, size in enumerate(shape) if size != 1]
-    if len(axes) > _MOST_AXES_PERMUTED:
-        return
-    for moved in itertools.islice(itertools.permutations(axes), 1, None):
-        order = [dict(zip(axes, moved, strict=True)).get(axis, axis) for axis in range(len(shape))]
-        stored = tuple(shape[axis] for axis in order)
-        if any_shape or _long_axes(stored) == _long_axes(theirs.shape):
-            yield Aligned(theirs.reshape(stored).transpose(np.argsort(order)), order)
+    if len(axes) <= _MOST_AXES_PERMUTED:
+        for moved in itertools.islice(itertools.permutations(axes), 1, None):
+            yield [dict(zip(axes, moved, strict=True)).get(axis, axis) for axis in range(len(shape))]
+
+
+def _undone(theirs: Array, shape: tuple[int, ...], order: list[int]) -> Array:
+    return theirs.reshape([shape[axis] for axis in order]).transpose(np.argsort(order))
+
+
+def _standardised(values: Array, like: Array) -> Array:
+    """With a mean of 0 and a length of 1. No wild value counts for much more than the extremes of `like`."""
+    reach = _WILDEST * float(np.abs(like[np.isfinite(like)].astype(np.float64)).max(initial=0))
+    tamed = np.clip(np.where(np.isfinite(values), values, 0).astype(np.float64), -reach, reach)
+    centred = tamed - tamed.mean()
+    return centred / (math.sqrt((centred * centred).sum()) or 1)
 
 
 def _in_our_shape(ours: Array, theirs: Array, limit: float) -> Aligned:
-    def differing(candidate: Aligned) -> int:
-        assert candidate.values is not None
-        return int((distances(ours, candidate.values) > limit).sum())
+    """The layout is told by correlation, since a fault leaves few later elements within the tolerance."""
+    shape, our_axes, their_axes = ours.shape, _long_axes(ours.shape), _long_axes(theirs.shape)
+    orders, plain = list(_orders(shape)), Aligned(theirs.reshape(shape))
 
-    our_axes, their_axes = _long_axes(ours.shape), _long_axes(theirs.shape)
-    if our_axes != their_axes and sorted(our_axes) == sorted(their_axes):
-        return min(_transposes(ours.shape, theirs, any_shape=False), key=differing, default=Aligned(None))
-    plain = Aligned(theirs.reshape(ours.shape))
-    if np.array_equal(ours, theirs.reshape(ours.shape)) or not (count := differing(plain)):
+    def agrees(values: Array) -> bool:
+        return np.array_equal(ours, values) or not (distances(ours, values) > limit).any()
+
+    if is_transposed := ours.size and our_axes != their_axes and sorted(our_axes) == sorted(their_axes):
+        orders = [order for order in orders if _long_axes([shape[axis] for axis in order]) == their_axes]
+        if not orders:
+            return Aligned(None)
+    elif not orders or agrees(theirs.reshape(shape)):
         return plain
-    # Trying every order is costly, and none can do much better than sorting both does.
-    if (distances(np.sort(ours, None), np.sort(theirs, None)) > limit).sum() * 2 >= count:
-        return plain
-    best = min(_transposes(ours.shape, theirs, any_shape=True), key=differing, default=plain)
-    return best if differing(best) * 2 < count else plain
+
+    first, second = _standardised(ours, ours), _standardised(theirs, ours)
+    correlations = [float((first * _undone(second, shape, order)).sum()) for order in orders]
+    best = max(correlations)
+    order = orders[correlations.index(best)]
+    values = _undone(theirs, shape, order)
+    by_chance = math.tanh(_DEVIATIONS / math.sqrt(max(ours.size - 3, 1)))  # Fisher's transformation.
+    as_it_is = max(float((first * second.reshape(shape)).sum()), 0)
+    is_far_closer = best > by_chance and 2 * (1 - best) + _NOISE < 1 - as_it_is
+    return Aligned(values, order) if is_transposed or is_far_closer or agrees(values) else plain
 
 
 def align(name: str, ours: Array, theirs: Array, spec: TensorSpec, tolerances: Tolerances) -> Aligned:
