@@ -203,6 +203,30 @@ def test_codes_are_recognised_in_the_types_that_people_save(trained):
         assert (found.tensors[0].total.differing, found.arithmetic.theirs) == (1, wild)
 
 
+@pytest.mark.parametrize("dtype", ["int64", "float64", ">u2"])
+def test_bytes_that_were_read_from_text_are_recognised(trained, dtype):
+    model, x, tensors = trained(KEYWORDS)
+    for reading, flip in {"bytes of the other sign": 0, "codes shifted by 128": 128}.items():
+        saved = {name: (codes.view(np.uint8) ^ flip).astype(dtype) for name, codes in tensors.items()}
+        found = model.compare(x, saved)
+        assert (found.first_difference, found.tensors[1].read_as) == (None, reading)
+
+
+def test_one_layer_that_is_off_by_128_is_a_difference(trained):
+    model, x, tensors = trained(KEYWORDS)
+    saved, faulty = {name: np.int32(codes) for name, codes in tensors.items()}, list(tensors)[2]
+    saved[faulty] += 128
+    assert model.compare(x, saved).first_difference == faulty
+
+
+def test_the_other_sign_is_told_even_if_every_code_occurs_once(client, rng, tmp_path):
+    g, x = Graph(rng, (1, 256), dtype="int8"), np.arange(-128, 128, dtype=np.int8)[None]
+    codes = g.QuantizeLinear(g.DequantizeLinear(g.x, 0.5), 0.5, np.int8(0))
+    model = client.load_model(g.save(tmp_path / "ramp.onnx", codes))
+    [layer] = model.compare(x, {codes: x.view(np.uint8) ^ 128}).tensors
+    assert (layer.verdict, layer.read_as) == ("agrees", "codes shifted by 128")
+
+
 def test_a_layer_is_not_blamed_for_those_that_the_other_side_left_out(trained):
     model, x, tensors = trained(KEYWORDS)
     names = list(tensors)

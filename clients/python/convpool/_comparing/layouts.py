@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from .._tensor import Array, TensorSpec
 from .comparison import Reading
 from .measures import Tolerances, distances
 
+_OTHER_SIGN = {"int8": "uint8", "uint8": "int8"}
 _MOST_AXES_PERMUTED = 5
 _WILDEST = 4
 _DEVIATIONS = 4  # How far a correlation must stand out from those of unrelated tensors.
@@ -25,31 +26,49 @@ class Aligned(NamedTuple):
     reading: Reading | None = None
 
 
-def _readings(theirs: Array, ours: Array, spec: TensorSpec) -> dict[Reading | None, Array]:
+def _fits(values: Array, dtype: str) -> bool:
+    """Whether they are all whole numbers that the type can hold."""
+    with np.errstate(invalid="ignore"):
+        return values.dtype.kind in "iuf" and np.array_equal(values.astype(dtype), values)
+
+
+def widened_bytes(ours: Mapping[str, Array], given: Mapping[str, Array]) -> set[str]:
+    """Their tensors that hold bytes of the other sign in a wider type, as those read from text do.
+
+    They are judged together, so that one layer that is off by 128 is not excused.
+    """
+    found: set[str] = set()
+    for dtype, other in _OTHER_SIGN.items():
+        names = [name for name in ours if name in given and ours[name].dtype == dtype]
+        wide = {name: given[name] for name in names if given[name].itemsize > 1}
+        whole = {name: values for name, values in wide.items() if _fits(values, "int64")}
+        if all(_fits(values, other) for values in whole.values()) and not all(
+            _fits(values, dtype) for values in whole.values()
+        ):
+            found.update(whole)
+    return found
+
+
+def _readings(theirs: Array, ours: Array, spec: TensorSpec, is_bytes: bool) -> dict[Reading | None, Array]:
     """What their numbers may mean, where ours are 8-bit codes."""
+    readings: dict[Reading | None, Array] = {None: theirs}
     if ours.dtype.name not in CODES or ours.dtype == theirs.dtype:
-        return {None: theirs}
-    if theirs.dtype.name in CODES:
-        raw = theirs.view(ours.dtype)
-        shifted = (theirs.view(np.uint8) ^ np.uint8(128)).view(ours.dtype)
-        return {None: theirs, "bytes of the other sign": raw, "codes shifted by 128": shifted}
+        return readings
     if theirs.dtype.kind == "f" and isinstance(spec.scale, float):
         with np.errstate(over="ignore"):
-            codes = np.rint(theirs.astype(np.float64) / spec.scale) + spec.zero_point
+            readings["real values"] = np.rint(theirs.astype(np.float64) / spec.scale) + spec.zero_point
         finite = theirs[np.isfinite(theirs)]
-        may_be_codes = np.array_equal(finite, np.rint(finite))
-        return {None: theirs, "real values": codes} if may_be_codes else {"real values": codes}
-    return {None: theirs}
+        if not np.array_equal(finite, np.rint(finite)):
+            del readings[None]
+    if is_bytes or theirs.dtype.name in CODES:
+        raw = theirs.astype(_OTHER_SIGN[ours.dtype.name]).view(np.uint8)
+        readings["bytes of the other sign"] = raw.view(ours.dtype)
+        readings["codes shifted by 128"] = (raw ^ np.uint8(128)).view(ours.dtype)
+    return readings
 
 
-def _likeliest(readings: dict[Reading | None, Array], ours: Array) -> Reading | None:
-    """The values are sorted, since the layout is not known yet."""
-
-    def distance(reading: Reading | None) -> float:
-        apart = distances(np.sort(ours, None), np.sort(readings[reading], None))
-        return float(np.minimum(apart, 256).sum())
-
-    return min(readings, key=distance) if len(readings) > 1 else next(iter(readings))
+def _codes_apart(ours: Array, theirs: Array | None) -> float:
+    return math.inf if theirs is None else float(np.minimum(distances(ours, theirs), 256).sum())
 
 
 def _long_axes(shape: Sequence[int]) -> list[int]:
@@ -102,12 +121,17 @@ def _in_our_shape(ours: Array, theirs: Array, limit: float) -> Aligned:
     return Aligned(values, order) if is_transposed or is_far_closer or agrees(values) else plain
 
 
-def align(name: str, ours: Array, theirs: Array, spec: TensorSpec, tolerances: Tolerances) -> Aligned:
+def align(
+    name: str, ours: Array, theirs: Array, spec: TensorSpec, tolerances: Tolerances, *, is_bytes: bool
+) -> Aligned:
     """Theirs may have any shape of the same size, or be transposed, even under the shape that is ours."""
     if theirs.dtype.kind not in "biuf":
         raise invalid("against", f"{show(name)} holds {theirs.dtype}; expected numbers")
     if ours.size != theirs.size:
         return Aligned(None)
-    readings = _readings(theirs, ours, spec)
-    values = readings[reading := _likeliest(readings, ours)]
-    return _in_our_shape(ours, values, tolerances.limit(ours, values))._replace(reading=reading)
+    native = theirs.astype(theirs.dtype.newbyteorder("="), copy=False)
+    first, *others = candidates = [
+        _in_our_shape(ours, values, tolerances.limit(ours, values))._replace(reading=reading)
+        for reading, values in _readings(native, ours, spec, is_bytes).items()
+    ]
+    return min(candidates, key=lambda found: _codes_apart(ours, found.values)) if others else first

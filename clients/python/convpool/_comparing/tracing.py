@@ -12,7 +12,7 @@ from .._status import invalid, show
 from .._tensor import Array
 from .comparison import AGREEING, Comparison, Difference, Layer, Verdict
 from .cutting import Cuts
-from .layouts import Aligned, align
+from .layouts import Aligned, align, widened_bytes
 from .measures import Tolerances, distances, measure
 from .others import Against, other_tensors
 from .roundings import explain, unrounded_codes
@@ -49,10 +49,12 @@ class _Findings:
         }
 
     def line_up(self) -> None:
+        widened = widened_bytes(self.ours, self.given)
         for name, ours in self.ours.items():
             if name in self.given:
-                spec = self.network.tensors[name]
-                found = self.aligned[name] = align(name, ours, self.given[name], spec, self.tolerances)
+                theirs, spec = self.given[name], self.network.tensors[name]
+                found = align(name, ours, theirs, spec, self.tolerances, is_bytes=name in widened)
+                self.aligned[name] = found
                 if found.values is not None:
                     self.theirs[name] = found.values
         self.total = self.measured(self.ours)
