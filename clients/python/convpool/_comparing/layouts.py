@@ -91,7 +91,7 @@ def _standardised(values: Array, like: Array) -> Array:
     """With a mean of 0 and a length of 1. No wild value counts for much more than the extremes of `like`."""
     reach = _WILDEST * float(np.abs(like[np.isfinite(like)].astype(np.float64)).max(initial=0))
     tamed = np.clip(np.where(np.isfinite(values), values, 0).astype(np.float64), -reach, reach)
-    centred = tamed - tamed.mean()
+    centred: Array = tamed - tamed.mean()
     return centred / (math.sqrt((centred * centred).sum()) or 1)
 
 
