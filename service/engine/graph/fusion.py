@@ -1,9 +1,9 @@
 """Running neighbouring nodes as one kernel.
 
 A float convolution or dense layer absorbs what follows it: a pointwise convolution if it is depthwise, then
-an add, with any zeros that widen the add's other operand, and then on a CPU a PReLU or an affine step. Values
-are rounded where the separate kernels would round them, so fusing changes a result only as another order of
-summing does.
+an add, with any zeros that widen the add's other operand, and then on a CPU a PReLU or an affine step. The
+two layers of a squeeze-and-excite block join its product. Values are rounded where the separate kernels would
+round them, so fusing changes a result only as another order of summing does.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.convolution import launch_convolution, launch_product, takes_residual
+from ..kernels.convolution.excitation import Excitation, choose_excitation
 from ..kernels.depthwise import launch_depthwise, takes_post_op
 from ..kernels.movement.copy import as_dense, reshaped
 from ..kernels.separable import Separable, choose_fusion
@@ -130,12 +131,31 @@ def _fuse_separable(
     return Fusion(1 + fused.length, partial(plan.launch_choice, choice, work))
 
 
+def _fuse_excitation(
+    plan: Plan, first: Convolution, means: Tensor, chain: Sequence[Node], tensors: Tensors
+) -> Fusion | None:
+    hidden, gates, product = chain
+    second, _ = _layer(plan, gates, {**tensors, hidden.result: first.unplanned_result()})
+    are_dense = all(
+        layer.window.is_pointwise and layer.groups == 1 and not layer.window.source.planar
+        for layer in (first, second)
+    )
+    if not are_dense or product.config.activation != NO_ACTIVATION:
+        return None
+    scaled = next(name for name in product.inputs.values() if name != gates.result)
+    work = Excitation(first, second, means, tensors[scaled])
+    choice = choose_excitation(plan, work)
+    return Fusion(len(chain), partial(plan.launch_choice, choice, work)) if choice else None
+
+
 def fuse(plan: Plan, graph: Graph, chain: Sequence[Node], tensors: Tensors) -> Fusion | None:
     """None if the chain's first node runs alone."""
     head = chain[0]
     if len(chain) == 1 or head.op not in LAYERS:
         return None
     layer, source = _layer(plan, head, tensors)
+    if head.op == chain[1].op == "conv2d":
+        return _fuse_excitation(plan, layer, source, chain, tensors)
     if chain[1].op == "conv2d":
         return _fuse_separable(plan, graph, layer, source, chain, tensors)
     fused = _with_post_op(plan, graph, _with_sum(plan, graph, _FusedLayer(layer), chain, tensors), chain)

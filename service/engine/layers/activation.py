@@ -34,7 +34,7 @@ def _logistic(x: Array) -> Array:
 _erf, _erfc = (np.vectorize(function, otypes=[np.float64]) for function in (math.erf, math.erfc))
 _SELU_DEFAULTS: dict[str, float | None] = {"a": 1.67326319217681884765625, "b": 1.05070102214813232421875}
 
-IDENTITY, CLAMP = 0, 1
+IDENTITY, CLAMP, LOGISTIC, HARD_SIGMOID = 0, 1, 4, 10
 _KINDS = {
     "identity": _plain(IDENTITY, lambda x: x),
     "relu": _Kind(CLAMP, {}, np.clip),
@@ -44,13 +44,13 @@ _KINDS = {
     "clamp": _Kind(CLAMP, {"min": -math.inf, "max": math.inf}, np.clip),
     "linear": _Kind(2, {"a": None, "b": None}, lambda x, a, b: a * x + b),
     "leaky_relu": _Kind(3, {"a": None}, lambda x, a, b: np.where(x > 0, x, a * x)),
-    "logistic": _plain(4, _logistic),
+    "logistic": _plain(LOGISTIC, _logistic),
     "tanh": _Kind(5, {"a": 1.0, "b": 1.0}, lambda x, a, b: a * np.tanh(b * x)),
     "soft_relu": _plain(6, lambda x: np.logaddexp(0, x)),
     "elu": _Kind(7, {"a": 1.0}, lambda x, a, b: np.where(x > 0, x, a * np.expm1(x))),
     "abs": _plain(8, np.abs),
     "hard_swish": _plain(9, lambda x: x * np.clip(x + 3, 0, 6) / 6),
-    "hard_sigmoid": _Kind(10, {"a": 1 / 6, "b": 0.5}, lambda x, a, b: np.clip(a * x + b, 0, 1)),
+    "hard_sigmoid": _Kind(HARD_SIGMOID, {"a": 1 / 6, "b": 0.5}, lambda x, a, b: np.clip(a * x + b, 0, 1)),
     "square": _plain(11, np.square),
     "sqrt": _plain(12, np.sqrt),
     "swish": _Kind(13, {"a": 1.0}, lambda x, a, b: x * _logistic(a * x)),

@@ -154,6 +154,27 @@ def _with_residual(layer: Case, missing: int = 0) -> Case:
     return Case(name, "pipeline", config, layer.inputs | {"residual": residual}, (expected,))
 
 
+def _excited(dtype: str, channels: int, hidden: int, gate: str) -> Case:
+    """A squeeze-and-excite block after its pooling."""
+    name = f"excite {dtype} {channels}>{hidden} {gate}"
+    draw = Operands(name)
+    image, values = draw.floats((2, 9, 15, channels), dtype), draw.floats((2, 1, 1, channels), dtype)
+    inputs: dict[str, Array | QTensor] = {"image": image, "means": values}
+    steps = []
+    for source, result, filters, activation in (
+        ("means", "hidden", hidden, "swish"),
+        ("hidden", "gates", channels, gate),
+    ):
+        weights, bias = draw.filters((filters, 1, 1, values.shape[-1]), filters, dtype)
+        sums = reference.convolve(steps_of(values), steps_of(weights), _POINTWISE) + bias
+        stage, values = _finish(sums, weights, dtype, activation)
+        names = {"weights": f"{result}_weights", "bias": f"{result}_bias"}
+        inputs |= {names["weights"]: weights, names["bias"]: bias}
+        steps.append(_step("conv2d", stage | {"layout": "NHWC"}, result, input=source, **names))
+    config = {"steps": [*steps, _step("multiply", {}, "scaled", a="image", b="gates")], "outputs": ["scaled"]}
+    return Case(name, "pipeline", config, inputs, (image * values,))
+
+
 def _locally_connected(dtype: str, layout: str) -> Case:
     name = _describe("locally connected", dtype, layout, _STRIDED)
     draw = Operands(name)
@@ -166,8 +187,8 @@ def _locally_connected(dtype: str, layout: str) -> Case:
 
 
 def _pool(kind: str, dtype: str, layout: str, window: Window, channels: int, rounding: str = "acl") -> Case:
-    """A window without padding is the whole plane."""
-    whole, is_float = not window.padding, dtype in FLOATS
+    """A window with neither padding nor a stride is the whole plane."""
+    whole, is_float = not window.padding and window.stride == 1, dtype in FLOATS
     details = [channels] if is_float else [channels, rounding]
     name = _describe(f"{'global ' * whole}{kind} pool", dtype, layout, window, *details)
     plane = (window.size, window.size) if whole else _PLANES[layout]
@@ -218,6 +239,8 @@ def cases() -> Iterator[Case]:
     yield _conv("float32", "NHWC", _3X3, 17, 18, "relu6")
     yield _conv("float16", "NHWC", _STRIDED, 16, 48, "relu6")
     yield _conv("float16", "NHWC", _STRIDED, 5, 8, "identity")
+    yield _conv("float16", "NHWC", _3X3, 128, 56, "relu6")
+    yield _conv("int8", "NHWC", Window(padding=2, dilation=2), 128, 24, "acl")
     yield _conv("int8", "NHWC", _STRIDED, 16, 16, "litert")
     yield _conv("int8", "NHWC", _POINTWISE, 16, 80, "onnx")
     yield _conv("int8", "NHWC", _POINTWISE, 80, 16, "raw")
@@ -229,6 +252,7 @@ def cases() -> Iterator[Case]:
     yield _with_residual(_few_rows("float32", 64, 8, "identity"))
     yield _dense()
     yield _with_residual(_conv("float16", "NHWC", _POINTWISE, 48, 32, "identity"))
+    yield _with_residual(_conv("float16", "NHWC", _3X3, 64, 64, "identity"))
     yield _with_residual(_conv("float32", "NHWC", _POINTWISE, 8, 22, "identity"), missing=3)
     yield _with_residual(_conv("float32", "NHWC", _3X3, 3, 16, "identity"))
     yield _with_residual(_conv("float32", "NHWC", _3X3, 16, 16, "identity"))
@@ -236,6 +260,8 @@ def cases() -> Iterator[Case]:
     yield _separable("float32", _3X3, 19, 21)
     yield _with_residual(_separable("float32", _3X3, 16, 16))
     yield _with_residual(_separable("float16", _3X3, 16, 32))
+    yield _excited("float32", 44, 10, "logistic")
+    yield _excited("float16", 136, 5, "logistic")
     yield _locally_connected("float32", "NHWC")
     yield _locally_connected("float16", "NCHW")
 
@@ -243,6 +269,7 @@ def cases() -> Iterator[Case]:
     yield _pool("max", "float16", "NCHW", _STRIDED, 3)
     yield _pool("max", "int8", "NHWC", Window(2, 2, 1), 16)
     yield _pool("avg", "int8", "NHWC", _STRIDED, 8)
+    yield _pool("avg", "int8", "NHWC", Window(2, 2, 0), 16)
     yield _pool("avg", "float16", "NHWC", _STRIDED, 10)
     yield _pool("avg", "uint8", "NCHW", Window(2, 1, 1), 2)
     yield _pool("avg", "int8", "NHWC", Window(10, 2, 4), 12)

@@ -6,6 +6,7 @@
 // the steps in turn, and add their sums at the end.
 
 #include "common/slices.h"
+#include "convolution/async_copy.h"
 #include "convolution/patches.h"
 #include "convolution/residual.h"
 
@@ -42,12 +43,6 @@ INLINE int filter_in_row(const uint row)
 {
     const uint within = row % (4 * LANES);
     return row - within + within % 8 / 2 * LANES + within / 8 * 2 + within % 2;
-}
-
-INLINE void copy_chunk(const uint to, global const uint4 *from, const bool is_real)  // or else zeros
-{
-    __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(is_real ? 16 : 0)
-                     : "memory");
 }
 
 INLINE uint4 load_matrices(const uint from)
@@ -154,10 +149,8 @@ conv_pipelined(const uint items, global const uint4 *restrict src, global uchar 
     uint filling = 0, reading = 0;
 #pragma unroll 1
     for (int step = 1 - STAGES; step < steps; ++step) {
-        if (step >= 0) {
-            __asm__ volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
+        if (step >= 0)
+            await_oldest_batch();
         if (step + STAGES - 1 < steps) {
             const uint to = stages + filling * STAGE_CHUNKS * 16;
             const bool has_term = position < depth;
@@ -178,7 +171,7 @@ conv_pipelined(const uint items, global const uint4 *restrict src, global uchar 
                 term.chunk -= chunks, ++term.tap;
             filling = filling == STAGES - 1 ? 0 : filling + 1;
         }
-        __asm__ volatile("cp.async.commit_group;" ::: "memory");
+        end_batch_of_copies();
         if (step >= 0) {
             multiply_step(&sums, stages + reading * STAGE_CHUNKS * 16, first_row, first_column, lane);
             reading = reading == STAGES - 1 ? 0 : reading + 1;

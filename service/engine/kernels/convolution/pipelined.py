@@ -20,17 +20,20 @@ _SMALL, _SMALL_AND_DEEP, _TINY = (
     (32, 32, 16, 16, 8, 3, 2),
     (16, 16, 16, 16, 8, 3, 4),
 )
+_WIDE = (64, 128, 32, 64, 8, 2, 1)
 _OTHERS = ((64, 128, 32, 64, 4, 4, 1), (64, 32, 16, 32, 8, 4, 1), (32, 16, 16, 16, 8, 4, 2))
 
 
 def _preferred_shape(device: DeviceInfo, layer: Convolution) -> tuple[int, ...] | None:
     """The largest tile that still gives every compute unit work.
 
-    None where conv_mma does better: short sums never fill the stages, and few filters waste a tile.
+    None where conv_mma does better: short sums never fill the stages, and few filters waste a tile. But a
+    large layer is bound by its loads, which the largest tile shares best.
     """
     load, filters, depth = load_on(device, layer), layer.filters.count, layer.filters.depth
+    is_pointwise, is_huge = layer.window.is_pointwise, filters % 128 == 0 and load >= 30_000
     if depth < 192:
-        return None
+        return _HUGE if is_huge and is_pointwise and depth >= 64 else None
     if load < 800 and depth >= 384:
         return _TINY
     if load < 2500:
@@ -39,7 +42,9 @@ def _preferred_shape(device: DeviceInfo, layer: Convolution) -> tuple[int, ...] 
         return _MEDIUM if filters >= 64 else None
     if filters % 64:
         return None
-    return _HUGE if filters % 128 == 0 and load >= 30_000 else _LARGE
+    if is_pointwise and filters % 128 == 0 and (depth >= 512 or not is_huge):
+        return _WIDE
+    return _HUGE if is_huge else _LARGE
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,7 @@ class Pipelined(ProductVariant):
                 _SMALL,
                 _SMALL_AND_DEEP,
             )
-            for variant in (cls(*shape) for shape in dict.fromkeys([*shapes, *_OTHERS, _TINY])):
+            for variant in (cls(*shape) for shape in dict.fromkeys([*shapes, _WIDE, *_OTHERS, _TINY])):
                 if (
                     variant.local_bytes <= device.local_memory_bytes
                     and variant.group <= device.max_group_size

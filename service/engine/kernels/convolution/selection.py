@@ -12,6 +12,7 @@ from ..depthwise import launch_depthwise
 from ..movement.copy import channels_first, channels_last
 from ..pictures import launch_picture_filter
 from .dots import Dots
+from .halo import Halo
 from .mma import Mma
 from .pipelined import Pipelined
 from .product import Product, ProductVariant
@@ -31,6 +32,7 @@ def _offers(device: DeviceInfo, layer: Convolution) -> Iterator[ProductVariant]:
         Winograd,
         CpuTiles,
         Dots,
+        Halo,
         Pipelined,
         Mma,
         StagedInTeams,
