@@ -64,10 +64,18 @@ INLINE intv average_codes(const intv sum, const intv count, const Pooling poolin
     return total < 0 ? -magnitude : magnitude;
 }
 
-// The scale is positive, so copysign changes nothing. It keeps the product from fusing with the sum.
+// The product must not fuse with the sum. The scale is positive, so copysign changes nothing but that.
 INLINE floatv real_value(const floatv cell, const floatv scale)
 {
+#if PTX
+    floatv real = cell;
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane)
+        __asm__("mul.rn.f32 %0, %0, %1;" : "+f"(((float *)&real)[lane]) : "f"(((const float *)&scale)[lane]));
+    return real;
+#else
     return copysign(scale * cell, cell);
+#endif
 }
 
 // total - a * b, exactly if the two nearly cancel. Mesa cannot link fma, so elsewhere than on NVIDIA each factor is
@@ -84,15 +92,24 @@ INLINE floatv less_product(const floatv total, const floatv a, const floatv b)
 }
 
 // round(mean / scale) with halves away from zero, as it would be if the float quotient were correctly rounded.
-// The device's quotient only finds the nearest half. The exact remainder says on which side of it we are.
 INLINE intv steps_of_mean(const floatv mean, const float scale)
 {
+#if PTX
+    // With a correctly rounded reciprocal, one fused correction gives that quotient. Setting its last bit moves a
+    // half away from zero, and takes nothing else across one.
+    const floatv inverse = 1.0f / scale, estimate = mean * inverse;
+    const floatv quotient = fma(less_product(mean, estimate, (floatv)scale), inverse, estimate);
+    const floatv bounded = fabs(estimate) < 512.0f ? quotient : copysign((floatv)512.0f, mean);
+    return as_intv(as_floatv(as_intv(bounded) | 1) + 0x1.8p23f) - 0x4B400000;
+#else
+    // The device's quotient only finds the nearest half. The exact remainder says on which side of it we are.
     const intv below = to_intv(fmin(fabs(mean) * (1.0f / scale), 512.0f));
     const floatv middle = to_floatv(below) + 0.5f;
     const floatv rounds_up_from = 0.5f * (middle - as_floatv(as_intv(middle) - 1));
     const floatv short_by = -less_product(fabs(mean), middle, (floatv)scale);
     const intv magnitude = short_by <= rounds_up_from * scale ? below + 1 : below;
     return mean < 0.0f ? -magnitude : magnitude;
+#endif
 }
 
 // sum / count, correctly rounded. One step of correction is enough for counts up to 2^17.
@@ -100,6 +117,11 @@ INLINE floatv mean_of(const floatv sum, const floatv count)
 {
     const floatv inverse = 1.0f / count, estimate = sum * inverse;
     return isinf(sum) ? sum : less_product(sum, estimate, count) * inverse + estimate;
+}
+
+INLINE intv output_code(const intv steps, const Pooling pooling)
+{
+    return clamp(steps + pooling.dst_zero_point, LOWEST_CODE, LOWEST_CODE + 255);
 }
 
 INLINE sumv finish_pooling(const sumv sum, const intv count, const Pooling pooling, global const int *table)
@@ -110,7 +132,7 @@ INLINE sumv finish_pooling(const sumv sum, const intv count, const Pooling pooli
     const intv steps = AVERAGE_RULE == ACL_IN_FLOAT
                            ? steps_of_mean(mean_of(as_floatv(sum), to_floatv(count)), pooling.dst_scale)
                            : average_codes(sum, count, pooling);
-    return clamp(steps + pooling.dst_zero_point, LOWEST_CODE, LOWEST_CODE + 255);
+    return output_code(steps, pooling);
 #else
     const floatv reduced = KIND == AVERAGE || KIND == ROOT_MEAN_SQUARE ? sum / to_floatv(count) : sum;
     return IS_EXTREME || KIND == AVERAGE ? reduced : sqrt(reduced);
@@ -125,8 +147,7 @@ INLINE sumv finish_small_window(const sumv sum, const intv count, const Pooling 
     // zero and moves nothing else.
     if (KIND == AVERAGE && AVERAGE_RULE == HALVES_AWAY && pooling.ratio == 1.0f) {
         const floatv total = as_floatv(sum + (count * pooling.offset + 0x4B400000)) - 0x1.8p23f;
-        const intv average = float_to_sum(total * ((1.0f + 0x1p-18f) / to_floatv(count)));
-        return clamp(average + pooling.dst_zero_point, LOWEST_CODE, LOWEST_CODE + 255);
+        return output_code(float_to_sum(total * ((1.0f + 0x1p-18f) / to_floatv(count))), pooling);
     }
 #endif
     return finish_pooling(sum, count, pooling, table);

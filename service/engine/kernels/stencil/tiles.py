@@ -34,11 +34,20 @@ class Tiles(GpuTile[Stencil]):
         (rows, columns), widest = window.axes, vector_widths(window)[0]
         pairs, tall = min(widest, 2), even_tile(rows.outputs, (7, 8) if itemsize == 4 else (8, 7))
         is_strided = rows.stride > 1 or columns.stride > 1
+        shares_nothing = all(axis.size <= axis.stride for axis in window.axes)
+        if (
+            itemsize == 1
+            and is_strided
+            and shares_nothing
+            and widest == 4
+            and window.source.channels % 8 == 0
+        ):
+            return cls(8, 1, 1, 128)
         if itemsize == 1 and widest == 4 and window.taps <= 25:  # Codes unpack fastest a word at a time.
             return cls(4, *((2, 4) if is_strided or window.taps > 9 else (tall, 2)), 128)
         if is_strided:  # Little is shared, so many small items serve best.
             lanes = min(widest, 8 // itemsize)
-            if lanes * itemsize == 8 and all(axis.size <= axis.stride for axis in window.axes):
+            if lanes * itemsize == 8 and shares_nothing:
                 return cls(lanes, 1, 1, 128)
             return cls(lanes, 2, 1 if lanes == 2 and itemsize == 4 else 2, 128)
         if window.source.planar and columns.outputs <= 16:
