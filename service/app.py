@@ -47,6 +47,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     for device in devices:
         fell_back = settings.device.lower() in ("auto", "all") and device.info.kind == "cpu"
         log.info("Computing on %s%s", device.info, "; no GPU was found (see `convpool devices`)" * fell_back)
+    devices[0].programs.expect_first_compiles()
     engine = app.state.engine = Engine(devices, settings)
     models = app.state.models = Repository(engine, settings)
     try:

@@ -5,6 +5,7 @@ import errno
 import gc
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgpack
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 from convpool import Client, StatusError
 from convpool_server.engine.opencl import pocl
 from convpool_server.engine.opencl.binaries import BinaryCache
+from convpool_server.engine.opencl.compiler_pool import count_processes
 from convpool_server.engine.runtime.executable import Executable
 from support.inside import held, wait_until
 from support.server import Server
@@ -97,6 +99,41 @@ def test_a_networks_programs_build_side_by_side(start, background, monkeypatch, 
         wait_until(lambda: first.calls == second.calls == 1)
     assert len(network.result()) == len(NETWORK["steps"])
     assert len(compilers._processes) == 2
+
+
+def test_the_server_compiles_what_a_child_cannot_open_the_device_for(start, tmp_path):
+    server = start(cache_dir=tmp_path)
+    programs = server.engine.devices[0].programs
+    for process in programs._compilers._processes if programs._compilers else ():
+        process._device = (*process._device[:2], 99)
+    assert_serves(server.http)
+    assert programs.compiles == 1
+
+
+def test_compilers_start_with_the_server_only_while_nothing_is_on_disk(start, tmp_path):
+    first = start(cache_dir=tmp_path)
+    if not (compilers := first.engine.devices[0].programs._compilers):
+        pytest.skip("this driver compiles in the server's own process")
+    wait_until(lambda: all(process._builds for process in compilers._processes))
+    assert_serves(first.http)
+    second = start(cache_dir=tmp_path)
+    assert_serves(second.http)
+    assert not any(process._builds for process in second.engine.devices[0].programs._compilers._processes)
+
+
+@pytest.mark.parametrize(
+    ("platform", "gib", "processes"),
+    [
+        ("NVIDIA CUDA", 79, 4),
+        ("NVIDIA CUDA", 24, 3),
+        ("NVIDIA CUDA", 12, 0),
+        ("rusticl", 2, 4),
+        ("Oclgrind", 64, 0),
+    ],
+)
+def test_compilers_take_little_of_a_gpus_memory(platform, gib, processes):
+    device = SimpleNamespace(platform=SimpleNamespace(name=platform), global_mem_size=gib * 2**30)
+    assert count_processes(device, 4) == processes
 
 
 def test_compiles_that_nobody_waits_for_are_dropped(start):
@@ -198,10 +235,11 @@ def test_pocls_own_folder_holds_only_the_programs_in_use(tmp_path, needs_pocl):
 def test_pocl_compiles_in_a_process_that_may_be_replaced(tmp_path, needs_pocl):
     with Server("--device", "pocl", "--cache-dir", tmp_path) as server, Client(server.url) as client:
         client.pool2d(IMAGE, **OTHERS[1])
-        [compiler] = psutil.Process(server.process.pid).children()
-        compiler.kill()
+        for compiler in psutil.Process(server.process.pid).children():
+            compiler.kill()
         assert client.pool2d(IMAGE, **CONFIG).tolist() == POOLED
-        [compiler] = psutil.Process(server.process.pid).children()
+        children = psutil.Process(server.process.pid).children()
+        [compiler] = [child for child in children if child.status() != psutil.STATUS_ZOMBIE]
     with contextlib.suppress(psutil.NoSuchProcess):
         wait_until(lambda: compiler.status() == psutil.STATUS_ZOMBIE)
 

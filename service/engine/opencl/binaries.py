@@ -22,6 +22,9 @@ class BinaryCache:
         self._folder = folder
         self._max_bytes = max_bytes
 
+    def is_empty(self) -> bool:
+        return not any(self._folder.glob("*"))
+
     def load(self, key: str) -> bytes | None:
         path = self._folder / key
         try:

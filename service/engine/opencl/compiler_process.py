@@ -31,7 +31,8 @@ class CompilerProcess:
 
     def __init__(self, device: cl.Device, pocl_folder: Path | None) -> None:
         """`pocl_folder` may be emptied. Without one, PoCL chooses its own."""
-        self._device = device.platform.name, device.name
+        twins = [other for other in device.platform.get_devices() if other.name == device.name]
+        self._device = device.platform.name, device.name, twins.index(device)
         self._pocl_folder = pocl_folder
         self._process: subprocess.Popen[bytes] | None = None
         self._builds = 0
@@ -75,11 +76,13 @@ class CompilerProcess:
             if self._closed:
                 raise RuntimeError("the device was closed")
             self._stop()
+            variables = {"OPENBLAS_NUM_THREADS": "1"}  # NumPy would start a thread for each core.
+            variables |= {"POCL_CACHE_DIR": str(self._pocl_folder)} if self._pocl_folder else {}
             self._process = subprocess.Popen(
                 [sys.executable, "-P", _SCRIPT],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | ({"POCL_CACHE_DIR": str(self._pocl_folder)} if self._pocl_folder else {}),
+                env=os.environ | variables,
                 # Ctrl-C is for the server, which may still need a compile to drain. A session of its own
                 # would do that too, but Linux weighs niceness only within one.
                 process_group=0,

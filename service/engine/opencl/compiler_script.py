@@ -1,6 +1,7 @@
 """The child of compiler_process.py. It imports nothing of convpool, so that it starts quickly.
 
 Requests and replies are pickled, on its standard input and output. A reply is a binary, or an error's text.
+The binary is empty if the device cannot be opened here.
 """
 
 import functools
@@ -19,15 +20,21 @@ _NICENESS = 5  # Compilers may fill every core. Warm requests go first, and stil
 
 
 @functools.cache
-def _context_of(platform_name: str, device_name: str) -> cl.Context:
-    platforms = [platform for platform in cl.get_platforms() if platform.name == platform_name]
-    devices = [device for platform in platforms for device in platform.get_devices()]
-    return cl.Context([next(device for device in devices if device.name == device_name)])
-
-
-def _build(device: tuple[str, str], source: str, options: list[str]) -> bytes | str:
+def _context_of(platform_name: str, device_name: str, number: int) -> cl.Context | None:
+    """`number` tells devices of one name apart."""
     try:
-        program = cl.Program(_context_of(*device), source)
+        platforms = [platform for platform in cl.get_platforms() if platform.name == platform_name]
+        devices = [device for platform in platforms for device in platform.get_devices()]
+        return cl.Context([[device for device in devices if device.name == device_name][number]])
+    except (cl.Error, IndexError):
+        return None
+
+
+def _build(device: tuple[str, str, int], source: str, options: list[str]) -> bytes | str:
+    if (context := _context_of(*device)) is None:
+        return b""
+    try:
+        program = cl.Program(context, source)
         program.build(options)
     except cl.Error as error:
         return str(error)
@@ -40,7 +47,7 @@ def _serve() -> NoReturn:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a driver prints must not get among the replies.
     warnings.simplefilter("ignore", cl.CompilerWarning)  # Some report their progress in the log.
-    requests: queue.SimpleQueue[tuple[tuple[str, str], str, list[str], float]] = queue.SimpleQueue()
+    requests: queue.SimpleQueue[tuple[tuple[str, str, int], str, list[str], float]] = queue.SimpleQueue()
 
     def read_requests() -> NoReturn:
         """On a thread of its own, so that the process ends with its parent even during a build."""

@@ -25,7 +25,7 @@ from ..planning.structs import pack_number
 from ..planning.tensor import Buffer
 from . import pocl
 from .binaries import BinaryCache
-from .compiler_pool import CompilerPool, usable_cores
+from .compiler_pool import CompilerPool, count_processes, usable_cores
 from .discovery import discover
 from .faults import BuildError, is_out_of_memory
 
@@ -36,10 +36,6 @@ logging.getLogger("pyopencl").setLevel(logging.WARNING)
 # For every kernel object pyopencl writes a Python module, whose source then stays in `linecache` for good.
 # One for each kernel's signature is enough.
 invoker._generate_enqueue_and_set_args_module = functools.cache(invoker._generate_enqueue_and_set_args_module)
-
-# With NVIDIA's driver a child would need a context of its own, which takes the GPU's memory or is refused
-# outright. Oclgrind has to see the source in the process that it simulates.
-_COMPILES_IN_PROCESS = ("NVIDIA CUDA", "Oclgrind")
 
 
 def build_options(key: ProgramKey) -> list[str]:
@@ -91,8 +87,14 @@ class ProgramCache:
 
         self.concurrency = min(usable_cores(), limits.max_compilers)
         self._threads = ThreadPoolExecutor(self.concurrency, "convpool-compile")
-        in_process = device.platform.name in _COMPILES_IN_PROCESS
-        self._compilers = None if in_process else CompilerPool(device, self.concurrency)
+        processes = count_processes(device, self.concurrency)
+        self._compilers = CompilerPool(device, processes) if processes else None
+
+    def expect_first_compiles(self) -> None:
+        """With nothing compiled on disk, the compilers start now, while the first model is being read."""
+        if self._compilers and self._binaries and self._binaries.is_empty():
+            for _ in range(self._compilers.size):
+                self._threads.submit(self._compilers.warm_up)
 
     def find(self, launch: Launch) -> Program | None:
         """Its program, if that needs no compile."""
