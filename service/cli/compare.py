@@ -23,7 +23,7 @@ from .options import fail, with_settings
 _DIFFERENT, _TROUBLE = 1, 2  # As for cmp and diff.
 
 
-@with_settings("cache_dir", "max_picture_pixels")
+@with_settings("cache_dir", "max_picture_pixels", exit_code=_TROUBLE)
 def compare(
     settings: Settings,
     model: ModelPath,

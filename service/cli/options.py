@@ -46,7 +46,7 @@ def _parameter(setting: str) -> inspect.Parameter:
     return inspect.Parameter(setting, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def with_settings(*names: str) -> Callable[[Command], Command]:
+def with_settings(*names: str, exit_code: int = 1) -> Callable[[Command], Command]:
     """Gives a command a flag for each named setting, and passes it Settings as its first argument."""
 
     def decorate(command: Command) -> Command:
@@ -56,11 +56,11 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
             try:
                 settings = Settings(**flags)
             except ValidationError as error:
-                fail("\n".join(_explain(problem, flags) for problem in error.errors()))
+                fail("\n".join(_explain(problem, flags) for problem in error.errors()), exit_code)
             try:
                 command(settings, **arguments)
             except (NoDeviceError, StatusError) as error:
-                fail(str(error))
+                fail(str(error), exit_code)
 
         own = list(inspect.signature(command).parameters.values())[1:]
         parameters = [*own, *map(_parameter, names)]

@@ -182,6 +182,7 @@ def test_names_are_only_text_in_the_terminal_and_the_report(tensors):
         (["--against", "tflite"], "expected litert, xnnpack, onnxruntime or a .npz file"),
         (["--against", "litert"], "compare it against onnxruntime"),
         (["--against", "onnxruntime", "--device", "cpu", "--device", "cpu"], "two sides"),
+        (["--max-picture-pixels", "abc"], "--max-picture-pixels: "),
         (["--atol", "nan"], "atol must be a finite number"),
     ],
 )
