@@ -1,5 +1,8 @@
 """Every speed measurement for one machine: python -m benchmarks."""
 
+import io
+import json
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
@@ -7,46 +10,73 @@ from typing import Annotated
 import typer
 
 from convpool_server.app import open_device
+from convpool_server.engine.runtime.device import Device
 from convpool_server.engine.tuning.cache import TuningCache
 from convpool_server.settings import Settings
 
 from .speed import layers, networks, pictures, report, scaling, starting, throughput, wire
 
 
+def _parts(device: Device, rounds: int) -> dict[str, Callable[[], Iterable[report.Score]]]:
+    """By their headings. Each prints its tables."""
+    on_cpu = device.info.is_cpu
+    network_scores = report.cpu_network_scores if on_cpu else report.gpu_network_scores
+    layer_scores = report.cpu_layer_scores if on_cpu else report.gpu_layer_scores
+    return {
+        "networks": lambda: network_scores(networks.run(device.info, rounds=rounds)),
+        "layers": lambda: layer_scores(layers.run(device, rounds=rounds)),
+        **({"filters": lambda: report.filter_scores(pictures.run(device, rounds))} if on_cpu else {}),
+        "requests": lambda: report.service_scores(wire.run(rounds), scaling.run()),
+        "throughput": lambda: report.throughput_scores(throughput.run()),
+        "starting": lambda: report.starting_scores(starting.run(rounds)),
+    }
+
+
+def _write_page(device: Device, folder: Path, measured: dict[str, dict]) -> None:
+    page, picture = (folder / f"{device.info.kind}.{suffix}" for suffix in ("md", "png"))
+    scores = [report.Score(*score) for part in measured.values() for score in part["scores"]]
+    folder.mkdir(parents=True, exist_ok=True)
+    report.plot(scores, str(device.info), picture)
+    tuned = len(TuningCache(Settings().cache_dir, device.info).winners)
+    origin = f"Written by `python -m benchmarks`, with {tuned or 'no'} layers in the tuning cache."
+    paragraphs = [
+        f"# Results: {device.info.name}",
+        f"{origin} See the [method](../performance.md#method).",
+        report.table(scores),
+        f"![Each measure against its target]({picture.name})",
+        *(f"## {name.capitalize()}\n\n{part['text'].strip()}" for name, part in measured.items()),
+    ]
+    page.write_text("\n\n".join(paragraphs) + "\n", encoding="utf-8")
+    typer.echo(f"Wrote {page}")
+
+
 def main(
+    parts: Annotated[
+        list[str] | None, typer.Argument(help="Only these. The page keeps the latest run of the others.")
+    ] = None,
     folder: Annotated[Path, typer.Option(help="Where gpu.md and gpu.png, or cpu.md and cpu.png, go.")] = Path(
         "docs/results"
     ),
     rounds: int = 7,
 ) -> None:
     """Takes about 15 minutes. CONVPOOL_DEVICE chooses the device."""
-    device = open_device(Settings(cuda_graphs=False))
-    folder.mkdir(parents=True, exist_ok=True)
-    page, picture = (folder / f"{device.info.kind}.{suffix}" for suffix in ("md", "png"))
-    typer.echo(f"Measuring {device.info}, into {page}")
-    with page.open("w", encoding="utf-8", buffering=1) as file, redirect_stdout(file):
-        print("## Networks\n")
-        nets = networks.run(device.info, rounds=rounds)
-        print("## Layers\n")
-        tables = layers.run(device, rounds=rounds)
-        if device.info.is_cpu:
-            print("## Picture filters\n")
-            scores = list(report.cpu_scores(tables, nets, pictures.run(device, rounds)))
-        else:
-            scores = list(report.gpu_scores(tables, nets))
-        print("## Requests\n")
-        scores += report.service_scores(wire.run(rounds), scaling.run())
-        print("## Serving and starting\n")
-        scores += report.serving_scores(throughput.run(), starting.run(rounds))
-
-    report.plot(scores, str(device.info), picture)
-    tuned = len(TuningCache(Settings().cache_dir, device.info).winners)
-    origin = f"Written by `python -m benchmarks`, with {tuned or 'no'} layers in the tuning cache."
-    origin += " See the [method](../performance.md#method)."
-    head = f"# Results: {device.info.name}\n\n{origin}"
-    summary = f"{head}\n\n{report.table(scores)}\n\n![Each measure against its target]({picture.name})\n\n"
-    page.write_text(summary + page.read_text(encoding="utf-8").rstrip() + "\n", encoding="utf-8")
-    typer.echo(report.table(scores))
+    settings = Settings(cuda_graphs=False)
+    device = open_device(settings)
+    known = _parts(device, rounds)
+    if unknown := set(parts or ()) - known.keys():
+        raise typer.BadParameter(f"{', '.join(sorted(unknown))}: the parts here are {', '.join(known)}")
+    records = {name: settings.cache_dir / "benchmarks" / f"{device.info.index}-{name}.json" for name in known}
+    for name in parts or known:
+        typer.echo(f"Measuring {name} on {device.info}")
+        with redirect_stdout(io.StringIO()) as text:
+            scores = list(known[name]())
+        records[name].parent.mkdir(parents=True, exist_ok=True)
+        records[name].write_text(json.dumps({"text": text.getvalue(), "scores": scores}))
+        typer.echo(report.table(scores))
+    if missing := [name for name in known if not records[name].exists()]:
+        typer.echo(f"The page is written once these are measured too: {' '.join(missing)}")
+    else:
+        _write_page(device, folder, {name: json.loads(path.read_text()) for name, path in records.items()})
 
 
 if __name__ == "__main__":

@@ -48,11 +48,14 @@ def _caller_score(nets: list[networks.Row]) -> Score:
     return Score("caller's time, of its allowance, worst case", worst, 1, is_ceiling=True)
 
 
-def gpu_scores(tables: Tables, nets: list[networks.Row]) -> Iterator[Score]:
+def gpu_network_scores(nets: list[networks.Row]) -> Iterator[Score]:
     for kind, targets in _GPU_NETWORK_TARGETS.items():
         rows = [row for row in nets if (row.case.dtype, row.case.batch) == kind]
         yield from _network_scores("networks {} batch {}, of a CUDA graph".format(*kind), rows, *targets)
     yield _caller_score(nets)
+
+
+def gpu_layer_scores(tables: Tables) -> Iterator[Score]:
     for dtype, dense in (("float32", 1.1), ("float16", 0.75)):
         yield Score(f"dense {dtype}, of bare cuDNN", _mean_ratio(tables[f"dense {dtype}"]), dense)
         yield Score(f"large windows {dtype}, of bare cuDNN", _mean_ratio(tables[f"large windows {dtype}"]), 2)
@@ -75,15 +78,19 @@ def gpu_scores(tables: Tables, nets: list[networks.Row]) -> Iterator[Score]:
             yield Score(f"{name} {dtype}, of copy bandwidth", share, 0.85, "{:.1%}")
 
 
-def cpu_scores(
-    tables: Tables, nets: list[networks.Row], filters: dict[str, list[pictures.Row]]
-) -> Iterator[Score]:
+def cpu_network_scores(nets: list[networks.Row]) -> Iterator[Score]:
     floats, codes = ([row for row in nets if row.case.dtype == dtype] for dtype in ("float32", "int8"))
     yield from _network_scores("float networks, of their own runtime", floats, 1, 0.6)
     yield from _network_scores("int8 networks, of LiteRT with XNNPACK", codes, 0.7, None)
     yield _caller_score(nets)
+
+
+def filter_scores(filters: dict[str, list[pictures.Row]]) -> Iterator[Score]:
     ratios = [row.ratio for rows in filters.values() for row in rows]
     yield Score("picture filters, of OpenCV", statistics.geometric_mean(ratios), 0.7)
+
+
+def cpu_layer_scores(tables: Tables) -> Iterator[Score]:
     for family in ("depthwise", "pooling"):
         rows = tables[f"{family} float32"]
         yield Score(f"{family}, of PyTorch", _mean_ratio(rows), 1.3)
@@ -97,8 +104,11 @@ def service_scores(wire: dict[str, float], growth: float) -> Iterator[Score]:
     yield Score("worst cost of ten times the input", growth, 11, "{:.1f}×", is_ceiling=True)
 
 
-def serving_scores(rate: float, start: starting.Starting) -> Iterator[Score]:
+def throughput_scores(rate: float) -> Iterator[Score]:
     yield Score("pictures a second, of a plain server", rate, 1.5)
+
+
+def starting_scores(start: starting.Starting) -> Iterator[Score]:
     yield Score("first answer, of the first release's time", start.first_answer_share, 0.5, is_ceiling=True)
     yield Score("time to tune MobileNetV2", start.tune_seconds, 300, "{:.0f} s", is_ceiling=True)
     yield Score("tuned MobileNetV2, of untuned", start.tune_gain, 1)
