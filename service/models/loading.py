@@ -34,7 +34,7 @@ class Update:
 
 class Loader:
     def __init__(self, engine: Engine, settings: Settings) -> None:
-        self._engine, self._settings, self._threads = engine, settings, Threads()
+        self._engine, self._settings, self._threads = engine, settings, Threads(settings.max_decoders)
 
     def close(self) -> None:
         self._threads.close()

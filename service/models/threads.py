@@ -6,9 +6,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
+from .decoders import Decoders
+
 P = ParamSpec("P")
 T = TypeVar("T")
-_MOST_DECODERS = 8
+_MOST_DECODING_THREADS = 8
 
 
 class Pool:
@@ -34,12 +36,14 @@ class Pool:
 
 
 class Threads:
-    def __init__(self) -> None:
+    def __init__(self, max_decoders: int) -> None:
         # Importing is mostly Python, so more threads would only take the interpreter from requests.
         self.loading = Pool(1, "load")
         self.importing = Pool(1, "import")
-        self.decoding = Pool(min(_MOST_DECODERS, os.cpu_count() or 1), "decode")
+        self.decoding = Pool(min(_MOST_DECODING_THREADS, os.cpu_count() or 1), "decode")
+        self.decoders = Decoders(max_decoders)
 
     def close(self) -> None:
         for pool in (self.loading, self.importing, self.decoding):
             pool.close()
+        self.decoders.close()

@@ -55,15 +55,23 @@ class ModelVersion:
         self, pictures: Mapping[str, bytes], reserve: Callable[[int], AbstractContextManager[Any]]
     ) -> Feed:
         """`reserve` is given the bytes of memory that decoding takes, before it begins, and may refuse."""
-        reader, pool = self.source.pictures, self._threads.decoding
+        reader, pool, decoders = self.source.pictures, self._threads.decoding, self._threads.decoders
         for name in pictures:
             if not reader.has_size_rule(name):
                 await self._threads.importing.run(reader.size_rule, name)
-        async with pool.turn:
-            opened = {name: await pool.run(reader.open, name, data) for name, data in pictures.items()}
-            with reserve(sum(size for _, size in opened.values())):
-                files = {name: file for name, (file, _) in opened.items()}
-                return await pool.run_to_the_end(reader.feed, {}, files)
+        recipes = {name: reader.recipe(name) for name in pictures}
+        if len(pictures) == 1:  # Several are counted together, against the limit on memory.
+            [(name, data)] = pictures.items()
+            if fitted := await decoders.fit(recipes[name], data):
+                return reader.feed({}, {name: fitted})
+        with decoders.left_to_a_thread():
+            async with pool.turn:
+                opened = {name: await pool.run(recipes[name].open, data) for name, data in pictures.items()}
+                with reserve(sum(size for _, size in opened.values())):
+                    each = {
+                        name: await pool.run_to_the_end(recipes[name].fit, opened[name][0]) for name in opened
+                    }
+        return reader.feed({}, each)
 
     async def warm(self, definition: Definition | None, previous: "ModelVersion | None") -> None:
         """Makes and runs the example's function, of `definition`, and those that callers will want next."""

@@ -28,6 +28,7 @@ from .running import read_inputs, run_body
 router = Router("/v1/models", tag="models")
 _EXAMPLE = {"name": "mobilenet"}
 _VALUES_PER_CLASS = 7  # A map, with three keys and their values.
+_RANKED_ON_THE_LOOP = 2048  # So few scores take less time than handing them to another thread.
 
 
 @router.route("GET", "", reply=ModelsReply)
@@ -154,7 +155,8 @@ async def _top(
                     entry["score"] = None
         return ranked
 
-    return await request.engine.aside(rank)
+    is_quick = sum(array.size for array in arrays.values()) + values <= _RANKED_ON_THE_LOOP
+    return rank() if is_quick else await request.engine.aside(rank)
 
 
 def _describe(specs: Mapping[str, TensorSpec]) -> dict[str, Any]:

@@ -1,54 +1,19 @@
 """Pictures for one network."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._importers import Network, Pipeline
 from .._status import StatusError, invalid, show
-from .._tensor import Array, QTensor, TensorSpec
+from .._tensor import QTensor
+from .recipe import Fitted, PictureInput, Recipe
 from .settings import PictureSettings
-from .sizes import Placement, Size, SizeRule, find_rule
-from .sources import MAX_PIXELS, PictureSource, is_picture, open_picture
+from .sizes import Size, SizeRule, find_rule
+from .sources import MAX_PIXELS, is_picture
 from .steps import with_pixel_input
-
-if TYPE_CHECKING:
-    from .decoding import PictureFile
-
-_CHANNELS = (1, 3)
-_DTYPES = ("float32", "float16", "uint8", "int8")
-_FITTING_BYTES_PER_PIXEL = 32  # Three channels of float32, twice over, and Pillow's own copies.
-
-
-class PictureInput(NamedTuple):
-    """An input that can take a picture. A size of None is free."""
-
-    batch: int
-    height: int | None
-    width: int | None
-    channels: int
-    planar: bool  # NCHW, as opposed to NHWC.
-
-    @staticmethod
-    def of(spec: TensorSpec, settings: PictureSettings) -> "PictureInput | None":
-        if len(spec.shape) != 4 or spec.dtype not in _DTYPES:
-            return None
-        planar = settings.layout == "NCHW" if settings.layout else spec.shape[3] not in _CHANNELS
-        batch, height, width, channels = (spec.shape[axis] for axis in ((0, 2, 3, 1) if planar else range(4)))
-        if channels is None or channels not in _CHANNELS:
-            return None
-        return PictureInput(batch or 1, height, width, channels, planar)
-
-    def shape_at(self, size: Size) -> tuple[int, ...]:
-        width, height = size
-        rest = (self.channels, height, width) if self.planar else (height, width, self.channels)
-        return (self.batch, *rest)
-
-    def size_in(self, shape: Sequence[int]) -> Size:
-        height, width = shape[2:] if self.planar else shape[1:3]
-        return width, height
 
 
 @dataclass(frozen=True)
@@ -116,26 +81,24 @@ class PictureReader:
             self._rules[name] = find_rule(declared, target.size_in(example[name]), takes)
         return self._rules[name]
 
-    def open(self, name: str, source: PictureSource) -> tuple["PictureFile", int]:
-        """Reads the header, and checks the limits. Also gives the most memory that `feed` takes for it."""
-        target, rule = self.input(name), self.size_rule(name)
-        file = open_picture(source, self._max_pixels, self._formats)
-        # Which way up it is may be stored after the pixels.
-        ways = file.stored_size, file.stored_size[::-1]
-        sizes = [rule.place(size, self.settings).input_size for size in ways]
-        file.reduce_towards(max(*sizes[0], *sizes[1]))
-        pixels = min(self._max_pixels, max(width * height for width, height in sizes))
-        return file, file.decoding_bytes + target.batch * pixels * _FITTING_BYTES_PER_PIXEL
+    def recipe(self, name: str) -> Recipe:
+        """As quick as `size_rule`."""
+        target = self.input(name)
+        takes_floats = self.network.inputs[name].dtype.startswith("float")
+        return Recipe(
+            target, takes_floats, self.size_rule(name), self.settings, self._max_pixels, self._formats
+        )
 
-    def feed(self, inputs: Mapping[str, Any], opened: Mapping[str, "PictureFile"] | None = None) -> Feed:
-        """`inputs` are arrays or pictures. `opened` are further pictures, as `open` gave them."""
-        files = {name: self.open(name, value)[0] for name, value in inputs.items() if is_picture(value)}
+    def feed(self, inputs: Mapping[str, Any], fitted: Mapping[str, Fitted] | None = None) -> Feed:
+        """`inputs` are arrays or pictures. `fitted` are further pictures, as their recipes gave them."""
+        recipes = {name: self.recipe(name) for name, value in inputs.items() if is_picture(value)}
+        files = {name: recipe.open(inputs[name])[0] for name, recipe in recipes.items()}
         feed = Feed(dict(inputs), {}, {}, {})
         for name, value in inputs.items():
             if name not in files and value is not None:
                 feed.shapes[name] = np.shape(value.data if isinstance(value, QTensor) else value)
-        for name, file in {**files, **(opened or {})}.items():
-            pixels, placement = self._pixels(name, file)
+        pictures = {name: recipes[name].fit(file) for name, file in files.items()}
+        for name, (pixels, placement) in {**pictures, **(fitted or {})}.items():
             feed.inputs[name], feed.pixel_dtypes[name] = pixels, pixels.dtype.name
             feed.shapes[name] = self.inputs[name].shape_at(placement.input_size)
             feed.placements[name] = {key: list(value) for key, value in placement._asdict().items()}
@@ -150,16 +113,3 @@ class PictureReader:
                 config, tensors, name, dtype, planar=planar, settings=self.settings
             )
         return pipeline._replace(config=config, inputs=tensors)
-
-    def _pixels(self, name: str, file: "PictureFile") -> tuple[Array, Placement]:
-        from .fitting import fit
-
-        target = self.inputs[name]
-        image, size = file.decode(self.settings.background)
-        placement = self.size_rule(name).place(size, self.settings)
-        file.check_size(placement.input_size, "would be scaled to")
-        pixels = fit(image, placement, target.channels, self.settings)
-        # A float model is given the full depth of a 16-bit picture.
-        if pixels.dtype != np.uint8 and not self.network.inputs[name].dtype.startswith("float"):
-            pixels = np.rint(pixels).astype(np.uint8)
-        return np.ascontiguousarray(np.broadcast_to(pixels, (target.batch, *pixels.shape))), placement
