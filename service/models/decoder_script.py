@@ -6,6 +6,7 @@ Its standard input is a socket. Each message, either way, is its length in 8 byt
 import contextlib
 import pickle
 import socket
+import warnings
 
 import convpool._pictures.decoding
 import convpool._pictures.fitting  # noqa: F401  Before it says that it is ready.
@@ -24,6 +25,7 @@ def _fitted(recipe: Recipe, data: bytes) -> Fitted | None:
 
 
 def _serve() -> None:
+    warnings.simplefilter("ignore")  # Pillow's, about odd files, would reach the server's log unformatted.
     server = socket.socket(fileno=0)
     requests = server.makefile("rb")
     server.sendall(bytes(8))

@@ -89,6 +89,15 @@ def test_processes_give_the_answers_and_refusals_of_threads(
     assert len(processes()) == 2
 
 
+def test_an_odd_file_puts_no_stray_lines_in_the_log(serve, crowd, capfd):
+    server = serve()
+    pool = crowd(server)
+    wait_until(lambda: pool._idle)
+    cut_short = saved(np.zeros((8, 8, 3), np.uint8), "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0\x09\0abc")
+    assert post(server, cut_short).status_code == 200
+    assert "Warning" not in capfd.readouterr().err
+
+
 def test_a_large_picture_is_counted_against_the_memory_for_requests(serve, crowd):
     server = serve(max_bytes_in_flight=50_000_000)
     pool = crowd(server)
