@@ -21,7 +21,7 @@ from tests.support.server import Server
 
 from .measure import CPU_PAUSE, Timer, interleaved, require_agreement
 from .network_suite import Case, prepare_cases
-from .peers import Peer, by_the_clock
+from .peers import Peer, by_the_clock, one_by_one
 from .socket_floor import bare_exchange
 
 PEER_MODULES = {
@@ -121,7 +121,7 @@ def measure(client: Client, case: Case, rounds: int, on_gpu: bool) -> Row:
             "device": device_timer(model, x),
             "peer": peer_named(peer).microseconds,
             "overhead": _overhead_timer(model, x),
-            "floor": by_the_clock(exchange),
+            "floor": one_by_one(by_the_clock(exchange)),
             **({} if on_gpu else _openvino_timer(case, x, outputs[0])),
         }
         times = interleaved(timers, rounds, pause=0 if on_gpu else CPU_PAUSE)

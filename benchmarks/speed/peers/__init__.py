@@ -3,6 +3,7 @@
 import importlib
 import multiprocessing
 import os
+import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -27,6 +28,11 @@ def by_the_clock(run: Callable[[], object]) -> Callable[[int], float]:
         return (time.perf_counter() - started) / runs * 1e6
 
     return microseconds
+
+
+def one_by_one(timer: Callable[[int], float]) -> Callable[[int], float]:
+    """The median of single runs. A mean would count a busy host's stalls, which a median leaves out."""
+    return lambda runs: statistics.median(timer(1) for _ in range(runs))
 
 
 _current: list[Prepared] = []

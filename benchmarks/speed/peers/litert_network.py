@@ -7,7 +7,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from convpool._tensor import Array
 
-from . import Prepared, by_the_clock
+from . import Prepared, by_the_clock, one_by_one
 
 
 def network(path: Path, x: Array) -> Prepared:
@@ -17,4 +17,4 @@ def network(path: Path, x: Array) -> Prepared:
     interpreter.allocate_tensors()
     interpreter.set_tensor(source["index"], x)
     interpreter.invoke()
-    return Prepared(interpreter.get_tensor(result["index"]), by_the_clock(interpreter.invoke))
+    return Prepared(interpreter.get_tensor(result["index"]), one_by_one(by_the_clock(interpreter.invoke)))

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from convpool._tensor import Array
 
-from . import Prepared
+from . import Prepared, one_by_one
 from .onnx_runtime import prepared, session_of
 
 
 def network(path: Path, x: Array) -> Prepared:
-    return prepared(session_of(str(path)), x)
+    output, microseconds = prepared(session_of(str(path)), x)
+    return Prepared(output, one_by_one(microseconds))

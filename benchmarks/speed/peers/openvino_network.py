@@ -6,7 +6,7 @@ from pathlib import Path
 
 from convpool._tensor import Array
 
-from . import Prepared, by_the_clock
+from . import Prepared, by_the_clock, one_by_one
 
 # Importing its converter sends usage data to its makers. It does without one that cannot be imported.
 sys.modules["openvino.tools.ovc"] = None
@@ -21,4 +21,4 @@ def network(path: Path, x: Array) -> Prepared:
     settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     output = request.infer([x])[0]
-    return Prepared(output, by_the_clock(lambda: request.infer(share_outputs=True)))
+    return Prepared(output, one_by_one(by_the_clock(lambda: request.infer(share_outputs=True))))
