@@ -16,6 +16,8 @@ from convpool_server.settings import Settings
 
 from .speed import layers, networks, pictures, report, scaling, starting, throughput, wire
 
+_ROUNDS = 7
+
 
 def _parts(device: Device, rounds: int) -> dict[str, Callable[[], Iterable[report.Score]]]:
     """By their headings. Each prints its tables."""
@@ -57,7 +59,7 @@ def main(
     folder: Annotated[Path, typer.Option(help="Where gpu.md and gpu.png, or cpu.md and cpu.png, go.")] = Path(
         "docs/results"
     ),
-    rounds: int = 7,
+    rounds: int = _ROUNDS,
 ) -> None:
     """Takes about 15 minutes. CONVPOOL_DEVICE chooses the device."""
     settings = Settings(cuda_graphs=False)
@@ -69,14 +71,20 @@ def main(
     for name in parts or known:
         typer.echo(f"Measuring {name} on {device.info}")
         with redirect_stdout(io.StringIO()) as text:
+            if rounds != _ROUNDS and name != "throughput":
+                print(f"Measured with `--rounds {rounds}`.\n")
             scores = list(known[name]())
         records[name].parent.mkdir(parents=True, exist_ok=True)
-        records[name].write_text(json.dumps({"text": text.getvalue(), "scores": scores}))
+        record = {"device": str(device.info), "text": text.getvalue(), "scores": scores}
+        records[name].write_text(json.dumps(record))
         typer.echo(report.table(scores))
-    if missing := [name for name in known if not records[name].exists()]:
+    measured = {name: json.loads(path.read_text()) for name, path in records.items() if path.exists()}
+    # Machines may share a cache folder, and a device's index may pass to another.
+    foreign = {name for name, part in measured.items() if part.get("device") not in (None, str(device.info))}
+    if missing := [name for name in known if name in foreign or name not in measured]:
         typer.echo(f"The page is written once these are measured too: {' '.join(missing)}")
     else:
-        _write_page(device, folder, {name: json.loads(path.read_text()) for name, path in records.items()})
+        _write_page(device, folder, measured)
 
 
 if __name__ == "__main__":
