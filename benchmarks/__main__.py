@@ -80,7 +80,7 @@ def main(
         typer.echo(report.table(scores))
     measured = {name: json.loads(path.read_text()) for name, path in records.items() if path.exists()}
     # Machines may share a cache folder, and a device's index may pass to another.
-    foreign = {name for name, part in measured.items() if part.get("device") not in (None, str(device.info))}
+    foreign = {name for name, part in measured.items() if part["device"] != str(device.info)}
     if missing := [name for name in known if name in foreign or name not in measured]:
         typer.echo(f"The page is written once these are measured too: {' '.join(missing)}")
     else:

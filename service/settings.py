@@ -74,7 +74,7 @@ class Settings(BaseSettings, Limits):
         2**26, ge=1, le=2**27, description="Pixels in a picture, checked before it is decoded."
     )
     max_decoders: int = Field(
-        8, ge=0, description="Processes that decode pictures under load, up to one for two cores."
+        8, ge=0, description="Processes that decode pictures under load, up to one a core."
     )
     max_nesting: int = Field(32, ge=1, le=128, description="Levels of maps and lists in a body.")
     max_bytes_in_flight: int = Field(

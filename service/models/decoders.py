@@ -24,6 +24,7 @@ from ..engine.runtime.shared_work import start_task
 log = logging.getLogger(__name__)
 _SCRIPT = Path(__file__).with_name("decoder_script.py")
 _CROWD = 4  # With so many pictures waiting for threads or on them, the processes start.
+_LEAST_CORES = 4  # Fewer are kept busy by threads too.
 _IDLE_SECONDS = 60
 _LARGEST_FILE = 2**23  # Sending a file copies it on the event loop.
 _READ_AHEAD = 2**22
@@ -74,9 +75,8 @@ class Decoders:
     """They only ever save time: whatever they do not decode is left to a thread. For one event loop."""
 
     def __init__(self, most: int) -> None:
-        # Half the cores are left for the event loop and the device, and one process would gain nothing.
-        self._size = min(most, usable_cores() // 2)
-        self._may_start = self._size > 1 and os.name == "posix"
+        self._size = min(most, usable_cores())  # Fewer than there are threads would slow large pictures.
+        self._may_start = most > 0 and usable_cores() >= _LEAST_CORES and os.name == "posix"
         self._running: list[_Decoder] = []
         self._idle: asyncio.Queue[_Decoder | None] | None = None  # While they serve.
         self._keeper: asyncio.Future[None] | None = None

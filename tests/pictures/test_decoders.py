@@ -44,7 +44,7 @@ def serve(start, tmp_path, monkeypatch):
     monkeypatch.setattr(decoders, "usable_cores", lambda: 4)
     echo(tmp_path / "echo.onnx")
     (tmp_path / "echo.toml").write_text('[picture]\nfit = "letterbox"\nchannels = "bgr"\n')
-    return lambda **settings: start(models=tmp_path, **settings)
+    return lambda **settings: start(models=tmp_path, **{"max_decoders": 2} | settings)
 
 
 @pytest.fixture
