@@ -202,7 +202,6 @@ def test_the_slowest_layers_come_first_and_a_pair_after_its_parts(measured, expe
 def few_at_once(kernels, monkeypatch):
     """A layer with more variants than are compiled at once."""
     monkeypatch.setattr(kernels.device.programs, "concurrency", 1)
-    monkeypatch.setattr(tuner, "_LEAST_AT_ONCE", 3)
     layer = tuner.find_layers(kernels.device, [separable_definition()])[0]
     assert len(layer.variants) >= 5
     return replace(layer, variants=layer.variants[:5])

@@ -29,7 +29,9 @@ from .trial import Trial
 _POISON = 0xFF
 _FINALISTS, _ROUNDS = 4, 5
 _TURN_US = 3000
-_LEAST_AT_ONCE = 4  # More than the default and the last winner, so that each search tries something new.
+# Variants share programs, so one each would leave compilers idle. It is also more than the default and the
+# last winner, so that each search tries something new.
+_VARIANTS_PER_COMPILER = 3
 _WORTHWHILE = 0.97  # A smaller gain is within the noise, and the default is kept.
 _TOLERANCE = {"float32": 1e-5, "float16": 2e-3}  # Of the largest output: sums may be taken in another order.
 
@@ -153,7 +155,7 @@ def search(
     # The stored winner goes second, so that a search that is cut short cannot lose it.
     stored = device.choose(layer.key, iter(layer.variants))
     finding = Finding(layer.key, untried=[*dict.fromkeys([layer.variants[0], stored, *layer.variants])])
-    at_once = max(device.programs.concurrency, _LEAST_AT_ONCE)
+    at_once = _VARIANTS_PER_COMPILER * device.programs.concurrency
 
     def working_trials() -> Iterator[tuple[AnyVariant, Trial]]:
         while finding.untried:
