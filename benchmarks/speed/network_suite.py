@@ -4,9 +4,12 @@ A GPU's come from torchvision, with the zoo's seeded weights. A CPU's include th
 folders that CONVPOOL_TEST_DATA and CONVPOOL_TEST_MODELS name, and are left out without them.
 """
 
+import functools
 import importlib
 import multiprocessing
 import os
+import tempfile
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -52,10 +55,22 @@ def _export(network: str, path: Path, on_gpu: bool) -> None:
         importlib.import_module("benchmarks.speed.torch_networks").export(network, path)
 
 
-def export_apart(paths: dict[str, Path], on_gpu: bool) -> None:
-    """In other processes, so that PyTorch's threads never live beside the timed ones."""
+@functools.cache
+def _folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory()
+
+
+def _path_of(network: str) -> Path:
+    return Path(_folder().name, f"{network}.onnx")
+
+
+def exported(networks: Iterable[str], on_gpu: bool) -> dict[str, Path]:
+    """Once in a run, and in other processes, so that PyTorch's threads never live beside the timed ones."""
+    paths = {network: _path_of(network) for network in networks}
+    missing = {network: path for network, path in paths.items() if not path.exists()}
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        list(pool.map(_export, paths, paths.values(), [on_gpu] * len(paths)))
+        list(pool.map(_export, missing, missing.values(), [on_gpu] * len(missing)))
+    return paths
 
 
 def _published() -> list[Case]:
@@ -68,15 +83,15 @@ def _published() -> list[Case]:
     return cases
 
 
-def prepare_cases(folder: Path, only: str, on_gpu: bool) -> list[Case]:
-    """Those with `only` in their title. Files that have to be exported go into `folder`."""
+def prepare_cases(only: str, on_gpu: bool) -> list[Case]:
+    """Those with `only` in their title."""
     names = list(FROM_TORCHVISION) if on_gpu else ["MobileNetV2", "ResNet-18"]
     kinds = (
         [(dtype, batch) for dtype in ("float16", "float32") for batch in (1, 32)]
         if on_gpu
         else [("float32", 1)]
     )
-    cases = [Case(name, folder / f"{name}.onnx", *kind) for kind in kinds for name in names]
+    cases = [Case(name, _path_of(name), *kind) for kind in kinds for name in names]
     cases = [case for case in cases + ([] if on_gpu else _published()) if only in str(case)]
-    export_apart({case.network: case.path for case in cases if not case.path.exists()}, on_gpu)
+    exported((case.network for case in cases if case.network in names), on_gpu)
     return cases

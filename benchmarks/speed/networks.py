@@ -2,10 +2,8 @@
 
 import functools
 import statistics
-import tempfile
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -19,7 +17,7 @@ from convpool_server.engine.planning.device_info import DeviceInfo
 from convpool_server.settings import Settings
 from tests.support.server import Server
 
-from .measure import CPU_PAUSE, Timer, interleaved, require_agreement
+from .measure import CPU_PAUSE, Timer, interleaved, require_agreement, within_turn
 from .network_suite import Case, prepare_cases
 from .peers import Peer, by_the_clock, one_by_one
 from .socket_floor import bare_exchange
@@ -82,7 +80,7 @@ def _input_for(case: Case, shape: list[int]) -> Array:
 
 
 def device_timer(model: Model[Any], x: Array) -> Timer:
-    return lambda runs: statistics.median((model(x), model.info["kernel_us"])[1] for _ in range(runs))
+    return lambda runs: statistics.median((model(x), model.info["kernel_us"])[1] for _ in within_turn(runs))
 
 
 def _overhead_timer(model: Model[Any], x: Array) -> Timer:
@@ -145,12 +143,8 @@ def run(device: DeviceInfo, only: str = "", rounds: int = 7) -> list[Row]:
     print(f"| Network | {' | '.join(titles)} |")
     print("| --- |" + "".join(" --- |" if title == "Peer" else " ---: |" for title in titles))
     rows = []
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Server("--device", device.index) as server,
-        Client(server.url) as client,
-    ):
-        for case in prepare_cases(Path(folder), only, not device.is_cpu):
+    with Server("--device", device.index) as server, Client(server.url) as client:
+        for case in prepare_cases(only, not device.is_cpu):
             rows.append(row := measure(client, case, rounds, not device.is_cpu))
             ours, theirs, caller, floor = (
                 f"{time / 1000:.2f}" for time in (row.device_us, row.peer_us, row.caller_us, row.floor_us)

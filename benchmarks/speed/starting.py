@@ -20,7 +20,7 @@ from tests.compatibility.history import RELEASES, commit_of, unpack
 from tests.support.server import Server
 
 from .measure import CPU_PAUSE, interleaved, require_agreement
-from .network_suite import export_apart
+from .network_suite import exported
 from .networks import TOLERANCES, device_timer
 
 FIRST, TUNED = "EfficientNet-B0", "MobileNetV2"
@@ -51,8 +51,8 @@ def _empty_caches(folder: Path) -> dict[str, str]:
     return {name: tempfile.mkdtemp(dir=folder) for name in names}
 
 
-def first_answer(model: Path, rounds: int) -> float:
-    folder, commit = model.parent, commit_of(RELEASES[0])
+def first_answer(model: Path, folder: Path, rounds: int) -> float:
+    commit = commit_of(RELEASES[0])
     sides = {"today": {}, "release": {"PYTHONPATH": str(unpack(commit, folder / "release"))}}
     np.save(image := folder / "image.npy", _IMAGE)
     samples: dict[str, list[float]] = {name: [] for name in sides}
@@ -69,14 +69,14 @@ def first_answer(model: Path, rounds: int) -> float:
     return today / release
 
 
-def tuning(model: Path, on_gpu: bool, rounds: int) -> tuple[float, float]:
-    dtype, caches = "float16" if on_gpu else "float32", _empty_caches(model.parent)
+def tuning(model: Path, folder: Path, on_gpu: bool, rounds: int) -> tuple[float, float]:
+    dtype, caches = "float16" if on_gpu else "float32", _empty_caches(folder)
     command = [sys.executable, "-m", "convpool_server", "tune", model, *["--float16"] * on_gpu]
     started = time.perf_counter()
     subprocess.run(command, env=os.environ | caches, stdout=subprocess.DEVNULL, check=True)
     seconds = time.perf_counter() - started
     with ExitStack() as stack:
-        servers = [stack.enter_context(Server(env=env)) for env in (_empty_caches(model.parent), caches)]
+        servers = [stack.enter_context(Server(env=env)) for env in (_empty_caches(folder), caches)]
         models = [stack.enter_context(Client(each.url)).load_model(model, dtype=dtype) for each in servers]
         x = _IMAGE.astype(dtype)
         require_agreement(*(np.asarray(each(x)[0]) for each in models), f"tuned {TUNED}", TOLERANCES[dtype])
@@ -90,11 +90,11 @@ def tuning(model: Path, on_gpu: bool, rounds: int) -> tuple[float, float]:
 def run(rounds: int = 7) -> Starting:
     """It needs the repository's history, for the first release."""
     on_gpu = not choose_devices(Settings())[0].is_cpu
+    paths = exported([FIRST, TUNED], on_gpu)
     with tempfile.TemporaryDirectory() as folder:
-        paths = {name: Path(folder, f"{name}.onnx") for name in (FIRST, TUNED)}
-        export_apart(paths, on_gpu)
         print("| What | convpool | Beside |\n| --- | ---: | --- |")
-        return Starting(first_answer(paths[FIRST], min(rounds, 3)), *tuning(paths[TUNED], on_gpu, rounds))
+        share = first_answer(paths[FIRST], Path(folder), min(rounds, 3))
+        return Starting(share, *tuning(paths[TUNED], Path(folder), on_gpu, rounds))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The layers that are measured, and their operands."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,6 +8,9 @@ import numpy as np
 
 from convpool import QTensor
 from convpool._tensor import Array
+
+# Noise repeats after so many values, which is far quicker than drawing all. A prime divides no axis.
+_PERIOD = 1_000_003
 
 
 @dataclass(frozen=True)
@@ -86,16 +90,17 @@ def operands(layer: Layer) -> dict[str, Array]:
             "pointwise_weights": (layer.filters, 1, 1, layer.channels),
             "pointwise_bias": (layer.filters,),
         }
+    counts = {name: min(math.prod(shape), _PERIOD) for name, shape in shapes.items()}
     if layer.dtype == "int8":
-        codes = {name: rng.integers(-127, 128, shape, np.int8) for name, shape in shapes.items()}
+        codes = {
+            name: np.resize(rng.integers(-127, 128, counts[name], np.int8), shapes[name]) for name in shapes
+        }
         return {name: array.astype(np.int32) if "bias" in name else array for name, array in codes.items()}
     gains = {"weights": 2 / layer.size, "pointwise_weights": 2 * layer.channels**-0.5}
     if layer.family == "dense":
         gains["weights"] /= layer.channels**0.5
-    return {
-        name: ((rng.random(shape, np.float32) - 0.5) * 4 * gains.get(name, 1)).astype(layer.dtype)
-        for name, shape in shapes.items()
-    }
+    noise = {name: (rng.random(counts[name], np.float32) - 0.5) * 4 * gains.get(name, 1) for name in shapes}
+    return {name: np.resize(noise[name].astype(layer.dtype), shape) for name, shape in shapes.items()}
 
 
 def request(layer: Layer) -> tuple[str, dict[str, Any], dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Pictures a second, from JPEG to five labels: python -m benchmarks.speed.throughput. It needs wrk."""
 
 import io
+import shutil
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,7 +18,7 @@ from tests.support.server import Server
 
 from .load import Load, plain_server, rates
 from .measure import require_agreement
-from .network_suite import export_apart
+from .network_suite import exported
 from .networks import TOLERANCES
 
 NETWORK, CLIENTS = "MobileNetV2", 16
@@ -44,7 +45,7 @@ def run(rounds: int = 3) -> float:
     peers = {"ONNX Runtime, a picture on each core": 1, "ONNX Runtime, each picture on all cores": cores}
     with ExitStack() as stack:
         path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "network.onnx")
-        export_apart({NETWORK: path}, on_gpu)
+        shutil.copy(exported([NETWORK], on_gpu)[NETWORK], path)
         path.with_suffix(".toml").write_text(f'dtype = "{dtype}"\n')
         server = stack.enter_context(Server("--models", path.parent))
         urls = {"convpool": f"{server.url}/v1/models/network/run?top=5"}
