@@ -15,6 +15,7 @@ from convpool import AsyncClient, Client
 from support.gateway import Gateway
 from support.inside import InsideServer
 from support.kernels import Kernels
+from support.ptx import EmulatedNvidia
 from support.server import Server
 from support.twins import connected
 
@@ -75,7 +76,7 @@ def background():
 
 @pytest.fixture(scope="session")
 def kernels():
-    return Kernels()
+    return EmulatedNvidia() if os.environ.get("CONVPOOL_TEST_EMULATE_NVIDIA") else Kernels()
 
 
 @pytest.fixture

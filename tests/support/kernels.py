@@ -52,8 +52,8 @@ def first_of_each_kernel(variants):
 
 
 class Kernels:
-    def __init__(self):
-        self.device = open_device(Settings())
+    def __init__(self, device=None):
+        self.device = device or open_device(Settings())
         self._runner = Runner(self.device, poison=POISON)
 
     def device_as(self, shape):

@@ -1,0 +1,63 @@
+"""The kernels that hold NVIDIA's assembly, emulated on a CPU."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from convpool_server.selftest.checks import all_cases, plan_checks, run_checks
+from support.calls import conv, depthwise
+from support.ptx import EmulatedNvidia
+
+TENSOR_CORE_KERNELS = ["conv_halo", "conv_mma", "conv_pipelined", "separable_mma"]
+# These use the instructions that one thread executes alone.
+OTHER_KERNELS = ["depthwise_dot", "depthwise_tuned", "pooling_bytes", "pooling_in_order", "pooling_tuned"]
+
+
+@pytest.fixture(scope="module")
+def nvidia():
+    with closing(EmulatedNvidia()) as emulated:
+        yield emulated
+
+
+def self_test_of(nvidia, per_kernel):
+    h100 = replace(nvidia.device_as("gpu"), compute_units=132)
+    return [check for case in all_cases() for check in plan_checks(h100, case, per_kernel)]
+
+
+def faults_in(nvidia, checks):
+    verdicts = run_checks(nvidia.device, checks)
+    return [f"{each.check.case.name}, {each.check.kernels}: {each.fault}" for each in verdicts if each.fault]
+
+
+def test_each_kernel_is_right_in_each_type(nvidia):
+    firsts = {}
+    for check in self_test_of(nvidia, 1):
+        for program in (launch.program for launch in check.plan.launches):
+            if program.kernel in TENSOR_CORE_KERNELS + OTHER_KERNELS:
+                firsts.setdefault((program.kernel, dict(program.constants)["SRC_TYPE"]), check)
+    assert {kernel for kernel, _ in firsts} == {*TENSOR_CORE_KERNELS, *OTHER_KERNELS}
+    assert faults_in(nvidia, list(firsts.values())) == []
+
+
+def test_unsigned_codes_with_signed_weights(nvidia, rng):
+    nvidia.check(conv(rng, "uint8", c=64, filters=32, padding=1), "gpu")
+    nvidia.check_each(depthwise(rng, "uint8", c=16), ["gpu"])
+
+
+@pytest.mark.large
+def test_the_whole_self_test_passes(nvidia):
+    assert faults_in(nvidia, self_test_of(nvidia, 3)) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("STAGES - 2)", "STAGES - 1)"), ('"memory");\n    barrier(CLK_LOCAL_MEM_FENCE);', '"memory");')],
+    ids=["a copy that is not waited for", "no barrier after the copies"],
+)
+def test_planted_fault_is_caught(rng, old, new):
+    call = conv(rng, "float16", c=64, filters=32, padding=1)
+    with closing(EmulatedNvidia(lambda source: source.replace(old, new))) as faulty:
+        result = faulty.run(*call, "gpu")
+    with pytest.raises(AssertionError):
+        call.check(result)
