@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from convpool import QTensor
 from support.calls import conv, separable, with_specials
 from support.tensors import FLOATS
 
@@ -68,6 +69,8 @@ def test_windows_that_keep_the_image_s_size(kernels, rng, layer):
     call = conv(rng, **{"padding": "same"} | layer)
     if layer["dtype"] == "float16":
         call.inputs["input"].reshape(-1)[-1] = np.nan
+    if layer["dtype"] == "uint8":  # Tensor cores take only signed weights.
+        call = call.with_inputs(weights=QTensor(call.inputs["weights"].data.view(np.int8), 0.01))
     default, *others = kernels.variants(*call, "gpu")
     expected = call.expected()
     for variant in [default, *(other for other in others if other.family == "conv_halo")]:

@@ -3,8 +3,10 @@
 from contextlib import closing
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from convpool import QTensor
 from convpool_server.selftest.checks import all_cases, plan_checks, run_checks
 from support.calls import conv, depthwise
 from support.ptx import EmulatedNvidia
@@ -41,8 +43,9 @@ def test_each_kernel_is_right_in_each_type(nvidia):
 
 
 def test_unsigned_codes_with_signed_weights(nvidia, rng):
-    nvidia.check(conv(rng, "uint8", c=64, filters=32, padding=1), "gpu")
-    nvidia.check_each(depthwise(rng, "uint8", c=16), ["gpu"])
+    for call in (conv(rng, "uint8", c=64, filters=32, padding=1), depthwise(rng, "uint8", c=16)):
+        weights = QTensor(call.inputs["weights"].data.view(np.int8), 0.01)
+        nvidia.check_each(call.with_inputs(weights=weights).with_config(rounding="onnx"), ["gpu"])
 
 
 @pytest.mark.large
