@@ -24,6 +24,7 @@ class Case:
     config: dict[str, Any]
     inputs: dict[str, Array | QTensor]
     expected: tuple[Array, ...]
+    constants: tuple[str, ...] = ()  # The inputs that the planner knows, as a function's weights are known.
 
     @staticmethod
     def of(name: str, op: str, config: dict[str, Any], expected: Array, **inputs: Array | QTensor) -> "Case":

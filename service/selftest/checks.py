@@ -52,7 +52,11 @@ def _spread(variants: list[AnyVariant], count: int | None) -> Iterator[AnyVarian
 
 def plan_checks(device: DeviceInfo, case: Case, per_kernel: int | None) -> list[Check]:
     """The default plan, and then one for each other variant of each choice. None means every variant."""
-    definition = Definition.of_call(case.op, case.config, wire_inputs(case.op, case.inputs))
+    tensors = {
+        name: tensor if name in case.constants else tensor._replace(data=None)
+        for name, tensor in wire_inputs(case.op, case.inputs).items()
+    }
+    definition = Definition.with_constants(case.op, case.config, tensors)
     offers: dict[LayerKey, list[AnyVariant]] = {}
 
     def plan_with(forced: dict[LayerKey, AnyVariant]) -> Plan:

@@ -1,9 +1,12 @@
-"""On a CPU a layer takes the PReLU, the affine step or the sum that follows its activation."""
+"""A layer takes the PReLU, the affine step or the sum that follows its activation."""
 
 import numpy as np
 import pytest
 
 import oracle
+from convpool_server.selftest.case import Case
+from convpool_server.selftest.checks import plan_checks, run_checks
+from support.kernels import CHECKED_SHAPES
 
 NHWC = {"layout": "NHWC"}
 
@@ -28,6 +31,15 @@ def layers(net, draw, dtype="float32"):
     }
 
 
+def faults_of_each_kernel(kernels, net, y, expected):
+    config, constants = net.definition(y)
+    case = Case(
+        "", "pipeline", config, constants | net.values, (expected,), tuple({*constants} - {*net.values})
+    )
+    checks = [check for shape in CHECKED_SHAPES for check in plan_checks(kernels.device_as(shape), case, 1)]
+    return [(each.check.kernels, each.fault) for each in run_checks(kernels.device, checks) if each.fault]
+
+
 @pytest.mark.parametrize(
     ("layer", "step", "dtype"),
     [
@@ -39,7 +51,9 @@ def layers(net, draw, dtype="float32"):
         ("block", "prelu", "float32"),
     ],
 )
-def test_the_step_launches_nothing_and_keeps_the_result(net, run, draw, launches, layer, step, dtype):
+def test_the_step_launches_nothing_and_keeps_the_result(
+    kernels, net, run, draw, launches, layer, step, dtype
+):
     x, builders = layers(net, draw, dtype)
     made = builders[layer]()
     y = {
@@ -48,8 +62,10 @@ def test_the_step_launches_nothing_and_keeps_the_result(net, run, draw, launches
         "sum": lambda: net.add(made, x),
     }[step]()
     assert launches(y) == launches(made)
-    assert launches(y, shape="gpu") == launches(made, shape="gpu") + 1
-    run(y).assert_unchanged()
+    assert launches(y, shape="gpu") == launches(made, shape="gpu")
+    outcome = run(y)
+    outcome.assert_unchanged()
+    assert faults_of_each_kernel(kernels, net, y, *outcome.step_by_step) == []
 
 
 def test_prelu_keeps_what_is_not_finite(net, run):

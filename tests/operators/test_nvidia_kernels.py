@@ -32,13 +32,14 @@ def faults_in(nvidia, checks):
     return [f"{each.check.case.name}, {each.check.kernels}: {each.fault}" for each in verdicts if each.fault]
 
 
-def test_each_kernel_is_right_in_each_type(nvidia):
+def test_each_kernel_is_right_in_each_type_and_with_a_post_op(nvidia):
     firsts = {}
     for check in self_test_of(nvidia, 1):
         for program in (launch.program for launch in check.plan.launches):
             if program.kernel in TENSOR_CORE_KERNELS + OTHER_KERNELS:
-                firsts.setdefault((program.kernel, dict(program.constants)["SRC_TYPE"]), check)
-    assert {kernel for kernel, _ in firsts} == {*TENSOR_CORE_KERNELS, *OTHER_KERNELS}
+                constants = dict(program.constants)
+                firsts.setdefault((program.kernel, constants["SRC_TYPE"], constants.get("POST_OP", 0)), check)
+    assert {kernel for kernel, *_ in firsts} == {*TENSOR_CORE_KERNELS, *OTHER_KERNELS}
     assert faults_in(nvidia, list(firsts.values())) == []
 
 

@@ -1,7 +1,7 @@
 """Running neighbouring nodes as one kernel.
 
 A float convolution or dense layer absorbs what follows it: a pointwise convolution if it is depthwise, then
-an add, with any zeros that widen the add's other operand, and then on a CPU a PReLU or an affine step. The
+an add, with any zeros that widen the add's other operand, and then a PReLU or an affine step. The
 two layers of a squeeze-and-excite block join its product. Values are rounded where the separate kernels would
 round them, so fusing changes a result only as another order of summing does.
 """
@@ -61,9 +61,7 @@ def _layer(plan: Plan, node: Node, tensors: Tensors) -> tuple[Convolution, Tenso
     return check_depthwise(config, config.layout, operands), operands["input"]
 
 
-def _with_sum(
-    plan: Plan, graph: Graph, fused: _FusedLayer, chain: Sequence[Node], tensors: Tensors
-) -> _FusedLayer:
+def _with_sum(graph: Graph, fused: _FusedLayer, chain: Sequence[Node], tensors: Tensors) -> _FusedLayer:
     """`chain` starts with the layer's node, and may go on with a pad and an add."""
     product, steps = chain[0].result, [node for node in chain[1:] if node.op in ("pad", "add")]
     if not steps or not takes_residual(fused.layer):
@@ -75,7 +73,7 @@ def _with_sum(
     summing = fused._replace(residual=tensors[steps[0].inputs["input"] if len(steps) > 1 else other])
     if fused.layer.stage.activation.code == IDENTITY:
         return summing.absorbing(len(steps), activation=add.config.activation)
-    if plan.device.is_cpu and add.config.activation == NO_ACTIVATION:
+    if add.config.activation == NO_ACTIVATION:
         return summing.absorbing(len(steps), post_op=PostOp(PostOpKind.SUM))
     return fused
 
@@ -100,7 +98,7 @@ def _as_post_op(graph: Graph, node: Node) -> PostOp | None:
 def _with_post_op(plan: Plan, graph: Graph, fused: _FusedLayer, chain: Sequence[Node]) -> _FusedLayer:
     layer, rest = fused.layer, chain[fused.length :]
     has_room = layer.stage.post_op is NO_POST_OP and not layer.window.source.planar
-    if not (rest and rest[0].op in POST_OPS and plan.device.is_cpu and has_room):
+    if not (rest and rest[0].op in POST_OPS and has_room):
         return fused
     post_op = _as_post_op(graph, rest[0]) if takes_post_op(plan.device, layer) else None
     return fused.absorbing(1, post_op=post_op) if post_op else fused
@@ -121,7 +119,7 @@ def _fuse_separable(
     second, _ = _layer(plan, chain[1], {**tensors, chain[0].result: first.unplanned_result()})
     if not (choice := choose_fusion(plan, first, second)):
         return None
-    fused = _with_sum(plan, graph, _FusedLayer(second), chain[1:], tensors)
+    fused = _with_sum(graph, _FusedLayer(second), chain[1:], tensors)
     # A GPU's fused kernels load a residual only as whole vectors.
     is_loadable = fused.residual is None or plan.device.is_cpu or fused.residual.shape[-1] % 8 == 0
     if not (is_loadable and fused.layer.stage.activation.only_bounds):
@@ -158,7 +156,7 @@ def fuse(plan: Plan, graph: Graph, chain: Sequence[Node], tensors: Tensors) -> F
         return _fuse_excitation(plan, layer, source, chain, tensors)
     if chain[1].op == "conv2d":
         return _fuse_separable(plan, graph, layer, source, chain, tensors)
-    fused = _with_post_op(plan, graph, _with_sum(plan, graph, _FusedLayer(layer), chain, tensors), chain)
+    fused = _with_post_op(plan, graph, _with_sum(graph, _FusedLayer(layer), chain, tensors), chain)
     if fused.length == 1:
         return None
     return Fusion(fused.length, partial(_launch, plan, graph, head, source, fused))

@@ -129,6 +129,20 @@ def _step(op: str, config: dict[str, Any], output: str, **inputs: str) -> dict[s
     return {"op": op, "config": config, "inputs": inputs, "outputs": {"output": output}}
 
 
+def _steps_of(layer: Case) -> list[dict[str, Any]]:
+    """The last one's result is named "layer"."""
+    if layer.op != "separable_conv2d":
+        return [_step(layer.op, layer.config, "layer", **{key: key for key in layer.inputs})]
+    layout = {"layout": layer.config["layout"]}
+    first, second = (
+        {key: f"{stage}_{key}" for key in ("weights", "bias")} for stage in ("depthwise", "pointwise")
+    )
+    return [
+        _step("depthwise_conv2d", layout | layer.config["depthwise"], "between", input="input", **first),
+        _step("conv2d", layout, "layer", input="between", **second),
+    ]
+
+
 def _with_residual(layer: Case, missing: int = 0) -> Case:
     """The layer and then an addition, as the steps that a pipeline fuses into one kernel.
 
@@ -137,21 +151,19 @@ def _with_residual(layer: Case, missing: int = 0) -> Case:
     name, (result,) = f"{layer.name} + {'padded ' * bool(missing)}residual", layer.expected
     residual = Operands(name).floats((*result.shape[:-1], result.shape[-1] - missing), result.dtype.name)
     padding = [(0, 0)] * (result.ndim - 1) + [(0, missing)]
-    if layer.op == "separable_conv2d":
-        layout = {"layout": layer.config["layout"]}
-        first, second = (
-            {key: f"{stage}_{key}" for key in ("weights", "bias")} for stage in ("depthwise", "pointwise")
-        )
-        steps = [
-            _step("depthwise_conv2d", layout | layer.config["depthwise"], "between", input="input", **first),
-            _step("conv2d", layout, "layer", input="between", **second),
-        ]
-    else:
-        steps = [_step(layer.op, layer.config, "layer", **{key: key for key in layer.inputs})]
-    steps.append(_step("pad", {"padding": padding}, "padded", input="residual"))
+    steps = [*_steps_of(layer), _step("pad", {"padding": padding}, "padded", input="residual")]
     config = {"steps": [*steps, _step("add", {}, "sum", a="layer", b="padded")], "outputs": ["sum"]}
     expected = result + np.pad(residual, padding)
     return Case(name, "pipeline", config, layer.inputs | {"residual": residual}, (expected,))
+
+
+def _with_prelu(layer: Case) -> Case:
+    """The layer and then a PReLU, which a pipeline fuses as it does an affine step."""
+    name, (result,) = f"{layer.name} + prelu", layer.expected
+    slope = Operands(name).floats(result.shape[-1:], result.dtype.name)
+    steps = [*_steps_of(layer), _step("prelu", {}, "rectified", input="layer", slope="slope")]
+    config, inputs = {"steps": steps, "outputs": ["rectified"]}, layer.inputs | {"slope": slope}
+    return Case(name, "pipeline", config, inputs, (np.where(result < 0, result * slope, result),), ("slope",))
 
 
 def _excited(dtype: str, channels: int, hidden: int, gate: str) -> Case:
@@ -260,6 +272,8 @@ def cases() -> Iterator[Case]:
     yield _separable("float32", _3X3, 19, 21)
     yield _with_residual(_separable("float32", _3X3, 16, 16))
     yield _with_residual(_separable("float16", _3X3, 16, 32))
+    yield _with_prelu(_conv("float16", "NHWC", _3X3, 32, 40, "identity"))
+    yield _with_prelu(_separable("float16", _3X3, 16, 40))
     yield _excited("float32", 44, 10, "logistic")
     yield _excited("float16", 136, 5, "logistic")
     yield _locally_connected("float32", "NHWC")

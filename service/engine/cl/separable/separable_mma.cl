@@ -75,7 +75,7 @@ separable_mma(const uint items, global const uchar *restrict src, global Piece *
         Channels channels[SUMS / LANES];
 #pragma unroll
         for (int i = 0; i < SUMS / LANES; ++i)
-            channels[i] = load_channels(bias + piece * SUMS, table, stage, i * LANES, true);
+            channels[i] = load_channels(bias + piece * SUMS, table + piece * SUMS, stage, i * LANES, true);
 #pragma unroll
         for (int p = 0; p < 2 * BLOCKS; ++p) {
             const int target = (targets + first_row + 2 * quarter)[p / 2 * BLOCK_PIXELS + p % 2];
