@@ -28,7 +28,7 @@ def _parts(device: Device, rounds: int) -> dict[str, Callable[[], Iterable[repor
         "networks": lambda: network_scores(networks.run(device.info, rounds=rounds)),
         "layers": lambda: layer_scores(layers.run(device, rounds=rounds)),
         **({"filters": lambda: report.filter_scores(pictures.run(device, rounds))} if on_cpu else {}),
-        "requests": lambda: report.service_scores(wire.run(rounds), scaling.run()),
+        "requests": lambda: report.service_scores(wire.run(rounds), scaling.run(rounds)),
         "throughput": lambda: report.throughput_scores(throughput.run()),
         "starting": lambda: report.starting_scores(starting.run(rounds)),
     }

@@ -1,8 +1,9 @@
 """What ten times the batch or the pixels costs, on Linux: python -m benchmarks.speed.scaling."""
 
-import statistics
-import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import typer
 
@@ -11,6 +12,8 @@ from tests.support.scrape import scrape
 from tests.support.server import Server
 
 from ..reliability.memory import megabytes_of
+from .measure import Timer, interleaved
+from .peers import by_the_clock, one_by_one
 from .suite import Layer
 from .wire import depthwise_function
 
@@ -19,36 +22,43 @@ BASE = Layer("depthwise", 2, 250, 32)
 GROWN = {"batch": Layer("depthwise", 20, 250, 32), "pixels": Layer("depthwise", 2, 790, 32)}
 
 
-def _costs(layer: Layer, runs: int) -> dict[str, float]:
-    with Server() as server, Client(server.url) as client:
-        function, x = depthwise_function(client, layer)
-        Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")  # Forgets the compiler's peak.
-        idle, round_trips, kernels = megabytes_of(server.process.pid, "VmRSS"), [], []
-        for _ in range(runs + 3):  # The first few fill the pool of host memory.
-            started = time.perf_counter()
-            function(x)
-            round_trips.append(time.perf_counter() - started)
-            kernels.append(function.info["kernel_us"])
-        host = megabytes_of(server.process.pid, "VmHWM") - idle
-        scratch = scrape(server.url)["device_bytes", "scratch"] / 1e6
-    return {
-        "round trip": statistics.median(round_trips[3:]),
-        "device time": statistics.median(kernels[3:]),
-        "host and device memory": host + scratch,
+class _Served(NamedTuple):
+    timers: dict[str, Timer]
+    megabytes: Callable[[], float]  # The most that it has needed so far.
+
+
+def _serve(stack: ExitStack, layer: Layer) -> _Served:
+    """Each size has a server of its own, so that its memory can be told apart."""
+    server = stack.enter_context(Server())
+    function, x = depthwise_function(stack.enter_context(Client(server.url)), layer)
+    pid = server.process.pid
+    Path(f"/proc/{pid}/clear_refs").write_text("5")  # Forgets the compiler's peak.
+    idle = megabytes_of(pid, "VmRSS")
+    timers = {
+        "round trip": one_by_one(by_the_clock(lambda: function(x))),
+        "device time": one_by_one(lambda _: (function(x), function.info["kernel_us"])[1]),
     }
+    return _Served(
+        timers,
+        lambda: megabytes_of(pid, "VmHWM") - idle + scrape(server.url)["device_bytes", "scratch"] / 1e6,
+    )
 
 
-def run(runs: int = 9) -> float:
+def run(rounds: int = 7) -> float:
     """The largest growth of any cost."""
-    base = _costs(BASE, runs)
-    print(f"| ten times the | {' | '.join(base)} |\n| --- |{' ---: |' * len(base)}")
-    growths = []
-    for name, layer in GROWN.items():
-        ratios = [cost / base[kind] for kind, cost in _costs(layer, runs).items()]
-        print(f"| {name} | {' | '.join(f'{ratio:.1f}×' for ratio in ratios)} |", flush=True)
-        growths += ratios
+    with ExitStack() as stack:
+        sizes = {name: _serve(stack, layer) for name, layer in {"base": BASE, **GROWN}.items()}
+        costs = {
+            kind: interleaved({name: size.timers[kind] for name, size in sizes.items()}, rounds, 0)
+            for kind in sizes["base"].timers
+        }
+        costs["host and device memory"] = {name: size.megabytes() for name, size in sizes.items()}
+    growths = {name: [cost[name] / cost["base"] for cost in costs.values()] for name in GROWN}
+    print(f"| ten times the | {' | '.join(costs)} |\n| --- |{' ---: |' * len(costs)}")
+    for name, ratios in growths.items():
+        print(f"| {name} | {' | '.join(f'{ratio:.1f}×' for ratio in ratios)} |")
     print()
-    return max(growths)
+    return max(map(max, growths.values()))
 
 
 if __name__ == "__main__":
