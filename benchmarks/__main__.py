@@ -61,7 +61,7 @@ def main(
     ),
     rounds: int = _ROUNDS,
 ) -> None:
-    """Takes about 15 minutes. CONVPOOL_DEVICE chooses the device."""
+    """Takes 10 to 15 minutes. CONVPOOL_DEVICE chooses the device."""
     settings = Settings(cuda_graphs=False)
     device = open_device(settings)
     known = _parts(device, rounds)
