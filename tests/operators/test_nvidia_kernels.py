@@ -55,13 +55,25 @@ def test_the_whole_self_test_passes(nvidia):
 
 
 @pytest.mark.parametrize(
-    ("old", "new"),
-    [("STAGES - 2)", "STAGES - 1)"), ('"memory");\n    barrier(CLK_LOCAL_MEM_FENCE);', '"memory");')],
-    ids=["a copy that is not waited for", "no barrier after the copies"],
+    ("family", "old", "new"),
+    [
+        pytest.param("conv_halo", "STAGES - 2)", "STAGES - 1)", id="a copy that is not waited for"),
+        pytest.param(
+            "conv_halo",
+            '"memory");\n    barrier(CLK_LOCAL_MEM_FENCE);',
+            '"memory");',
+            id="no barrier after the copies",
+        ),
+        pytest.param("conv_halo", '"r"(to)', '"r"(to + 4)', id="a misaligned copy"),
+        pytest.param("conv_halo", ': "r"(from)', ': "r"(from + 4)', id="a misaligned load"),
+        pytest.param("conv_pipelined", ': "r"(from)', ': "r"(from + 4)', id="misaligned matrices"),
+    ],
 )
-def test_planted_fault_is_caught(rng, old, new):
+def test_planted_fault_is_caught(nvidia, rng, family, old, new):
     call = conv(rng, "float16", c=64, filters=32, padding=1)
+    variant = next(each for each in nvidia.variants(*call, "gpu") if each.family == family)
+    nvidia.check(call, "gpu", variant)
     with closing(EmulatedNvidia(lambda source: source.replace(old, new))) as faulty:
-        result = faulty.run(*call, "gpu")
+        result = faulty.run(*call, "gpu", variant)
     with pytest.raises(AssertionError):
         call.check(result)

@@ -81,16 +81,21 @@ uint ptx_permute(ulong bytes, uint selectors)
 
 #define prefetch_global_L1(address)
 #define prefetch_global_L2(address)
-#define ld_shared_v4_b32(d0, d1, d2, d3, address) UNPACK(d0, d1, d2, d3, *ptx_chunk(thread, address))
+#define ld_shared_v4_b32(d0, d1, d2, d3, address) UNPACK(d0, d1, d2, d3, ptx_load(thread, address))
 #define cp_async_cg_shared_global(to, from, sixteen, size) ptx_issue(thread, to, (global const uint4 *)from, size)
 #define cp_async_commit_group() ++thread->batch
 #define cp_async_wait_group(left) ptx_land(thread, left)
 #define UNPACK(d0, d1, d2, d3, four) const uint4 all = four; d0 = all.x, d1 = all.y, d2 = all.z, d3 = all.w
 
-// A GPU faults on an address that is not aligned. Here it gives the wrong chunk.
 local uint4 *ptx_chunk(Thread *thread, uint address)
 {
     return (local uint4 *)(thread->shared + (int)((address & ~15u) - (uint)(size_t)thread->shared));
+}
+
+// A GPU faults on an address that is not aligned. Here a load or a copy gives a spoilt chunk.
+uint4 ptx_load(Thread *thread, uint address)
+{
+    return address % 16 ? (uint4)UINT_MAX : *ptx_chunk(thread, address);
 }
 
 void ptx_issue(Thread *thread, uint to, global const uint4 *from, uint size)
@@ -105,7 +110,8 @@ void ptx_land(Thread *thread, uint batches_left)
         const Copy copy = thread->copies[thread->landed % MOST_COPIES];
         if (copy.batch + batches_left >= thread->batch)
             break;
-        *ptx_chunk(thread, copy.to) = copy.size ? *copy.from : (uint4)0;
+        if ((copy.to | (size_t)copy.from) % 16 == 0)
+            *ptx_chunk(thread, copy.to) = copy.size ? *copy.from : (uint4)0;
     }
 }
 
@@ -125,8 +131,10 @@ uint4 ptx_load_matrices(Thread *thread, uint address)
 {
     const uint lane = get_sub_group_local_id();
     uint words[4];
-    for (uint m = 0; m < 4; ++m)
-        words[m] = ((local uint *)ptx_chunk(thread, intel_sub_group_shuffle(address, 8 * m + lane / 4)))[lane % 4];
+    for (uint m = 0; m < 4; ++m) {
+        const uint4 row = ptx_load(thread, intel_sub_group_shuffle(address, 8 * m + lane / 4));
+        words[m] = ((const uint *)&row)[lane % 4];
+    }
     return vload4(0, words);
 }
 
