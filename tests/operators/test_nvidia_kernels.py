@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from convpool import QTensor
+from convpool_server.engine.layers.post_op import PostOpKind
 from convpool_server.selftest.checks import all_cases, plan_checks, run_checks
 from support.calls import conv, depthwise
 from support.ptx import EmulatedNvidia
@@ -40,6 +41,9 @@ def test_each_kernel_is_right_in_each_type_and_with_a_post_op(nvidia):
                 constants = dict(program.constants)
                 firsts.setdefault((program.kernel, constants["SRC_TYPE"], constants.get("POST_OP", 0)), check)
     assert {kernel for kernel, *_ in firsts} == {*TENSOR_CORE_KERNELS, *OTHER_KERNELS}
+    fused = {(kernel, post_op) for kernel, _, post_op in firsts}
+    assert fused >= {(kernel, PostOpKind.PRELU) for kernel in [*TENSOR_CORE_KERNELS, "depthwise_tuned"]}
+    assert fused >= {(kernel, PostOpKind.SUM) for kernel in TENSOR_CORE_KERNELS if kernel.startswith("conv")}
     assert faults_in(nvidia, list(firsts.values())) == []
 
 

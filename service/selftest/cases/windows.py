@@ -272,6 +272,8 @@ def cases() -> Iterator[Case]:
     yield _separable("float32", _3X3, 19, 21)
     yield _with_residual(_separable("float32", _3X3, 16, 16))
     yield _with_residual(_separable("float16", _3X3, 16, 32))
+    yield _with_residual(_conv("float16", "NHWC", _3X3, 32, 24, "relu6"), missing=3)
+    yield _with_prelu(_depthwise("float32", "NHWC", _3X3, 12, "identity"))
     yield _with_prelu(_conv("float16", "NHWC", _3X3, 32, 40, "identity"))
     yield _with_prelu(_separable("float16", _3X3, 16, 40))
     yield _excited("float32", 44, 10, "logistic")
