@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from convpool import QTensor
 from support.calls import conv, separable, with_specials
 from support.tensors import FLOATS
 
@@ -52,29 +51,6 @@ def test_nan_and_infinity_reach_their_own_windows_only(kernels, rng, layer):
     call = conv(rng, **LAYERS[layer], padding="same")
     call.inputs["input"].reshape(-1)[[0, 200, -1]] = np.nan, np.inf, -np.inf
     kernels.check_each(call)
-
-
-@pytest.mark.parametrize(
-    "layer",
-    [
-        {"dtype": "float16", "c": 256, "filters": 136, "n": 3, "padding": [[2, 0], [0, 2]]},
-        {"dtype": "float16", "c": 96, "filters": 40, "size": (3, 1), "dilation": 2, "h": 5, "w": 61},
-        {"dtype": "float16", "c": 64, "filters": 64, "size": (1, 9), "n": 1, "h": 1, "w": 2},
-        {"dtype": "int8", "c": 256, "filters": 128, "h": 13, "w": 3, "dilation": (1, 4)},
-        {"dtype": "uint8", "c": 64, "filters": 8, "size": (1, 3), "output_dtype": "int32"},
-    ],
-)
-def test_windows_that_keep_the_image_s_size(kernels, rng, layer):
-    """Tensor cores read these from one staged copy, in which a tap may fall on another row or image."""
-    call = conv(rng, **{"padding": "same"} | layer)
-    if layer["dtype"] == "float16":
-        call.inputs["input"].reshape(-1)[-1] = np.nan
-    if layer["dtype"] == "uint8":  # Tensor cores take only signed weights.
-        call = call.with_inputs(weights=QTensor(call.inputs["weights"].data.view(np.int8), 0.01))
-    default, *others = kernels.variants(*call, "gpu")
-    expected = call.expected()
-    for variant in [default, *(other for other in others if other.family == "conv_halo")]:
-        call.check(kernels.run(*call, "gpu", variant), str(variant), expected)
 
 
 def test_more_filters_than_a_cache_holds(kernels, rng):

@@ -1,6 +1,6 @@
-"""The kernels that hold NVIDIA's assembly, emulated on a CPU."""
+"""The kernels that hold NVIDIA's assembly: on its GPU, or else emulated on a CPU."""
 
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -18,9 +18,9 @@ OTHER_KERNELS = ["depthwise_dot", "depthwise_tuned", "pooling_bytes", "pooling_i
 
 
 @pytest.fixture(scope="module")
-def nvidia():
-    with closing(EmulatedNvidia()) as emulated:
-        yield emulated
+def nvidia(kernels):
+    with nullcontext(kernels) if kernels.device.info.inline_ptx else closing(EmulatedNvidia()) as opened:
+        yield opened
 
 
 def self_test_of(nvidia, per_kernel):
@@ -51,6 +51,31 @@ def test_unsigned_codes_with_signed_weights(nvidia, rng):
     for call in (conv(rng, "uint8", c=64, filters=32, padding=1), depthwise(rng, "uint8", c=16)):
         weights = QTensor(call.inputs["weights"].data.view(np.int8), 0.01)
         nvidia.check_each(call.with_inputs(weights=weights).with_config(rounding="onnx"), ["gpu"])
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        {"dtype": "float16", "c": 256, "filters": 136, "n": 3, "padding": [[2, 0], [0, 2]]},
+        {"dtype": "float16", "c": 96, "filters": 40, "size": (3, 1), "dilation": 2, "h": 5, "w": 61},
+        {"dtype": "float16", "c": 64, "filters": 64, "size": (1, 9), "n": 1, "h": 1, "w": 2},
+        {"dtype": "int8", "c": 256, "filters": 128, "h": 13, "w": 3, "dilation": (1, 4)},
+        {"dtype": "uint8", "c": 64, "filters": 8, "size": (1, 3), "output_dtype": "int32"},
+    ],
+)
+@pytest.mark.parametrize("most", [1, pytest.param(None, marks=pytest.mark.large)], ids=["first", "all"])
+def test_windows_that_keep_the_image_s_size(nvidia, rng, layer, most):
+    """Tensor cores read these from one staged copy, in which a tap may fall on another row or image."""
+    call = conv(rng, **{"padding": "same"} | layer)
+    if layer["dtype"] == "float16":
+        call.inputs["input"].reshape(-1)[-1] = np.nan
+    if layer["dtype"] == "uint8":  # Tensor cores take only signed weights.
+        call = call.with_inputs(weights=QTensor(call.inputs["weights"].data.view(np.int8), 0.01))
+    variants = [variant for variant in nvidia.variants(*call, "gpu") if variant.family == "conv_halo"]
+    assert variants
+    expected = call.expected()
+    for variant in variants[:most]:
+        call.check(nvidia.run(*call, "gpu", variant), str(variant), expected)
 
 
 @pytest.mark.large
