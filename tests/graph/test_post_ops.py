@@ -5,7 +5,7 @@ import pytest
 
 import oracle
 from convpool_server.selftest.case import Case
-from convpool_server.selftest.checks import plan_checks, run_checks
+from convpool_server.selftest.checks import plan_checks
 from support.kernels import CHECKED_SHAPES
 
 NHWC = {"layout": "NHWC"}
@@ -37,7 +37,7 @@ def faults_of_each_kernel(kernels, net, y, expected):
         "", "pipeline", config, constants | net.values, (expected,), tuple({*constants} - {*net.values})
     )
     checks = [check for shape in CHECKED_SHAPES for check in plan_checks(kernels.device_as(shape), case, 1)]
-    return [(each.check.kernels, each.fault) for each in run_checks(kernels.device, checks) if each.fault]
+    return kernels.faults_in(checks)
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from convpool import QTensor
 from convpool_server.engine.layers.post_op import PostOpKind
-from convpool_server.selftest.checks import all_cases, plan_checks, run_checks
-from support.calls import conv, depthwise
+from convpool_server.selftest.checks import all_cases, plan_checks
+from support.calls import conv, depthwise, with_signed_weights
 from support.ptx import EmulatedNvidia
 
 TENSOR_CORE_KERNELS = ["conv_halo", "conv_mma", "conv_pipelined", "separable_mma"]
@@ -28,11 +27,6 @@ def self_test_of(nvidia, per_kernel):
     return [check for case in all_cases() for check in plan_checks(h100, case, per_kernel)]
 
 
-def faults_in(nvidia, checks):
-    verdicts = run_checks(nvidia.device, checks)
-    return [f"{each.check.case.name}, {each.check.kernels}: {each.fault}" for each in verdicts if each.fault]
-
-
 def test_each_kernel_is_right_in_each_type_and_with_a_post_op(nvidia):
     firsts = {}
     for check in self_test_of(nvidia, 1):
@@ -44,13 +38,12 @@ def test_each_kernel_is_right_in_each_type_and_with_a_post_op(nvidia):
     fused = {(kernel, post_op) for kernel, _, post_op in firsts}
     assert fused >= {(kernel, PostOpKind.PRELU) for kernel in [*TENSOR_CORE_KERNELS, "depthwise_tuned"]}
     assert fused >= {(kernel, PostOpKind.SUM) for kernel in TENSOR_CORE_KERNELS if kernel.startswith("conv")}
-    assert faults_in(nvidia, list(firsts.values())) == []
+    assert nvidia.faults_in(list(firsts.values())) == []
 
 
 def test_unsigned_codes_with_signed_weights(nvidia, rng):
     for call in (conv(rng, "uint8", c=64, filters=32, padding=1), depthwise(rng, "uint8", c=16)):
-        weights = QTensor(call.inputs["weights"].data.view(np.int8), 0.01)
-        nvidia.check_each(call.with_inputs(weights=weights).with_config(rounding="onnx"), ["gpu"])
+        nvidia.check_each(with_signed_weights(call).with_config(rounding="onnx"), ["gpu"])
 
 
 @pytest.mark.parametrize(
@@ -70,7 +63,7 @@ def test_windows_that_keep_the_image_s_size(nvidia, rng, layer, most):
     if layer["dtype"] == "float16":
         call.inputs["input"].reshape(-1)[-1] = np.nan
     if layer["dtype"] == "uint8":  # Tensor cores take only signed weights.
-        call = call.with_inputs(weights=QTensor(call.inputs["weights"].data.view(np.int8), 0.01))
+        call = with_signed_weights(call)
     variants = [variant for variant in nvidia.variants(*call, "gpu") if variant.family == "conv_halo"]
     assert variants
     expected = call.expected()
@@ -80,7 +73,7 @@ def test_windows_that_keep_the_image_s_size(nvidia, rng, layer, most):
 
 @pytest.mark.large
 def test_the_whole_self_test_passes(nvidia):
-    assert faults_in(nvidia, self_test_of(nvidia, 3)) == []
+    assert nvidia.faults_in(self_test_of(nvidia, 3)) == []
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from convpool import QTensor
 from convpool_server.engine.opencl.x86 import dot_lanes
-from support.calls import conv, depthwise
+from support.calls import conv, depthwise, with_signed_weights
 
 pytestmark = pytest.mark.kernels
 
@@ -74,8 +74,7 @@ def test_unsigned_codes_meet_signed_weights(kernels, rng):
         conv(rng, "uint8", c=7, size=1, filters=40),
         depthwise(rng, "uint8", c=20, size=(5, 4), padding=2),
     ):
-        weights = QTensor(call.inputs["weights"].data.view(np.int8), 0.01)
-        kernels.check_each(call.with_inputs(weights=weights).with_config(rounding="onnx"), ["wide cpu"])
+        kernels.check_each(with_signed_weights(call).with_config(rounding="onnx"), ["wide cpu"])
 
 
 def test_a_patch_too_long_to_gather_is_left_to_the_tiles(kernels, rng):

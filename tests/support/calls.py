@@ -123,5 +123,10 @@ def with_specials(rng, call):
     return call.with_inputs(input=source)
 
 
+def with_signed_weights(call):
+    """The call with its weights' bytes read as int8, with no zero point."""
+    return call.with_inputs(weights=QTensor(call.inputs["weights"].data.view(np.int8), 0.01))
+
+
 def rescaled(tensor, scale):
     return QTensor(tensor.data, scale, tensor.zero_point)

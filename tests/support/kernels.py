@@ -10,6 +10,7 @@ from convpool_server.engine.graph.definition import Definition
 from convpool_server.engine.planning.plan import Plan
 from convpool_server.engine.runtime.executable import Executable
 from convpool_server.engine.runtime.runner import Runner
+from convpool_server.selftest.checks import run_checks
 from convpool_server.settings import Settings
 
 # Any device can run the work shapes of any other, so each is tested wherever the tests run.
@@ -111,3 +112,8 @@ class Kernels:
         """Compares one result with the oracle's: by default, that of the device's own kernels."""
         shape = shape or self.device.info.kind
         call.check(self.run(*call, shape, variant), f"{shape}: {variant}")
+
+    def faults_in(self, checks):
+        """Runs checks that the self-test planned, and describes those that fail."""
+        failed = (each for each in run_checks(self.device, checks) if each.fault)
+        return [f"{each.check.case.name}, {each.check.kernels}: {each.fault}" for each in failed]
