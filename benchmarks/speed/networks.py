@@ -10,7 +10,7 @@ import numpy as np
 import typer
 from PIL import Image, ImageDraw
 
-from convpool import Client, Model
+from convpool import Client, Function, Model
 from convpool._tensor import Array
 from convpool_server.app import choose_devices
 from convpool_server.engine.planning.device_info import DeviceInfo
@@ -79,7 +79,7 @@ def _input_for(case: Case, shape: list[int]) -> Array:
     return rng.integers(-128, 128, shape) if case.dtype == "int8" else rng.standard_normal(shape)
 
 
-def device_timer(model: Model[Any], x: Array) -> Timer:
+def device_timer(model: Model[Any] | Function[Any], x: Array) -> Timer:
     return lambda runs: statistics.median((model(x), model.info["kernel_us"])[1] for _ in within_turn(runs))
 
 

@@ -13,6 +13,7 @@ from tests.support.server import Server
 
 from ..reliability.memory import megabytes_of
 from .measure import Timer, interleaved
+from .networks import device_timer
 from .peers import by_the_clock, one_by_one
 from .suite import Layer
 from .wire import depthwise_function
@@ -36,7 +37,7 @@ def _serve(stack: ExitStack, layer: Layer) -> _Served:
     idle = megabytes_of(pid, "VmRSS")
     timers = {
         "round trip": one_by_one(by_the_clock(lambda: function(x))),
-        "device time": one_by_one(lambda _: (function(x), function.info["kernel_us"])[1]),
+        "device time": device_timer(function, x),
     }
     return _Served(
         timers,
