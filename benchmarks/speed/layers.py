@@ -16,7 +16,18 @@ from convpool_server.settings import Settings
 from .measure import CPU_PAUSE, interleaved, require_agreement
 from .ours import copy_bandwidth, copy_microseconds, launch_microseconds, trial_of
 from .peers import Peer
-from .suite import DENSE, DEPTHWISE, LARGE_WINDOWS, POOLING, RAGGED, SEPARABLE, Layer, request, varied
+from .suite import (
+    DENSE,
+    DEPTHWISE,
+    GROUPED,
+    LARGE_WINDOWS,
+    POOLING,
+    RAGGED,
+    SEPARABLE,
+    Layer,
+    request,
+    varied,
+)
 
 PEER_MODULES = {"PyTorch": "pytorch", "ONNX Runtime": "onnx_runtime", "LiteRT": "litert"}
 _SAME_COPY = "a copy of its size"  # Stands in where there is no peer.
@@ -48,6 +59,7 @@ def groups_for(device: Device) -> dict[str, list[Layer]]:
         "pooling": POOLING,
         "separable": SEPARABLE,
         "dense": DENSE,
+        "grouped": GROUPED,
         "ragged depthwise": RAGGED,
         "large windows": LARGE_WINDOWS,
     }

@@ -24,11 +24,12 @@ class Layer:
     filters: int = 0  # Of a dense layer, or of a separable one's pointwise stage.
     dtype: str = "float32"
     layout: str = "NHWC"
+    groups: int = 1  # Of a dense layer.
 
     def __str__(self) -> str:
         shape = f"{self.batch}×{self.side}×{self.channels}" + (f"→{self.filters}" if self.filters else "")
-        window = "" if self.family == "global" else f" k{self.size}" + " s2" * (self.stride == 2)
-        return f"{self.family} {shape}{window}"
+        window = "" if self.family == "global" else f" k{self.size}" + f" s{self.stride}" * (self.stride > 1)
+        return f"{self.family} {shape}{window}" + f" g{self.groups}" * (self.groups > 1)
 
     @property
     def padding(self) -> int:
@@ -66,6 +67,12 @@ DENSE = [
         *((56, 64, 1, 1, 256), (14, 1024, 1, 1, 256), (7, 512, 1, 1, 2048), (224, 3, 7, 2, 64)),
     )
 ]
+# As in ResNeXt and RegNet.
+GROUPED = [
+    Layer("dense", batch, side, channels, filters=channels, groups=groups)
+    for batch in (1, 32)
+    for side, channels, groups in ((56, 128, 32), (14, 512, 32), (28, 224, 4))
+]
 # Channel counts that are no multiple of a vector's width.
 RAGGED = [Layer("depthwise", 64, 224, 3), Layer("depthwise", 128, 56, 24), Layer("depthwise", 64, 56, 100)]
 
@@ -80,7 +87,7 @@ def operands(layer: Layer) -> dict[str, Array]:
     shapes = {"input": (layer.batch, layer.side, layer.side, layer.channels)}
     if layer.family == "dense":
         shapes |= {
-            "weights": (layer.filters, layer.size, layer.size, layer.channels),
+            "weights": (layer.filters, layer.size, layer.size, layer.channels // layer.groups),
             "bias": (layer.filters,),
         }
     elif not layer.is_pooling:
@@ -98,7 +105,7 @@ def operands(layer: Layer) -> dict[str, Array]:
         return {name: array.astype(np.int32) if "bias" in name else array for name, array in codes.items()}
     gains = {"weights": 2 / layer.size, "pointwise_weights": 2 * layer.channels**-0.5}
     if layer.family == "dense":
-        gains["weights"] /= layer.channels**0.5
+        gains["weights"] /= (layer.channels // layer.groups) ** 0.5
     noise = {name: (rng.random(counts[name], np.float32) - 0.5) * 4 * gains.get(name, 1) for name in shapes}
     return {name: np.resize(noise[name].astype(layer.dtype), shape) for name, shape in shapes.items()}
 
@@ -120,12 +127,10 @@ def request(layer: Layer) -> tuple[str, dict[str, Any], dict[str, Any]]:
         size = "global" if layer.family == "global" else layer.size
         kind = "max" if layer.family == "max" else "avg"
         return "pool2d", {"layout": layer.layout, "kind": kind, "size": size, **window}, inputs
-    if layer.family != "separable":
-        return (
-            "conv2d" if layer.family == "dense" else "depthwise_conv2d",
-            {"layout": layer.layout, **window, **stage},
-            inputs,
-        )
+    if layer.family == "dense":
+        return "conv2d", {"layout": layer.layout, "groups": layer.groups, **window, **stage}, inputs
+    if layer.family == "depthwise":
+        return "depthwise_conv2d", {"layout": layer.layout, **window, **stage}, inputs
     inputs |= {f"depthwise_{name}": inputs.pop(name) for name in ("weights", "bias")}
     return (
         "separable_conv2d",

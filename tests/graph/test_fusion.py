@@ -116,17 +116,18 @@ def test_a_cpu_fuses_a_block_of_any_channels(kernels, rng):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_a_cpu_s_first_layer_reads_planes_where_they_lie(kernels, rng, dtype):
+@pytest.mark.parametrize("shape", ["cpu", "gpu"])
+def test_a_first_layer_reads_planes_where_they_lie(kernels, rng, dtype, shape):
     filtering = NHWC | {"stride": 2, "padding": 1}
     steps = [
         step("transpose", {"order": [0, 2, 3, 1]}, "pixels", input="x"),
         step("conv2d", filtering, "y", input="pixels", weights="w"),
     ]
     config = {"steps": steps, "outputs": ["y"]}
-    inputs = {"x": random_tensor(rng, (2, 3, 6, 221), dtype), "w": random_tensor(rng, (16, 3, 3, 3), dtype)}
-    assert launched(kernels, config, inputs) == ["y"]
+    inputs = {"x": random_tensor(rng, (2, 3, 14, 221), dtype), "w": random_tensor(rng, (16, 3, 3, 3), dtype)}
+    assert launched(kernels, config, inputs, shape) == ["y"]
     expected = oracle.conv2d(inputs["x"].transpose(0, 2, 3, 1), inputs["w"], **filtering)
-    oracle.assert_matches(kernels.run("pipeline", config, inputs, "cpu"), expected)
+    oracle.assert_matches(kernels.run("pipeline", config, inputs, shape), expected)
 
 
 @pytest.mark.parametrize(

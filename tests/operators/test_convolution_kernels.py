@@ -77,6 +77,22 @@ def test_a_cpu_s_own_families_lead_where_they_pay(kernels, rng, family, layer, s
     kernels.check(call, shape)
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        {"c": 3, "filters": 100, "size": 7, "stride": 2, "padding": 3},
+        {"dtype": "float16", "c": 4, "filters": 12, "size": (4, 2), "stride": (2, 1), "ceil_mode": True},
+        {"dtype": "uint8", "c": 1, "filters": 20, "padding": [[0, 2], [3, 1]]},
+    ],
+)
+def test_a_gpu_s_first_layer_is_made_in_tiles(kernels, rng, layer):
+    call = conv(rng, h=27, w=59, **layer)
+    assert kernels.variants(*call, "gpu")[0].family == "conv_stem"
+    if layer.get("dtype") != "uint8":
+        call.inputs["input"].reshape(-1)[[0, 2000, -1]] = np.inf, -np.inf, np.nan
+    kernels.check(call, "gpu")
+
+
 def test_winograd_keeps_infinite_weights_and_sums_near_overflow(kernels, rng):
     call = conv(rng, c=70, filters=75, h=10, w=10)
     call.inputs["weights"][3, 0, 1, 5] = np.inf

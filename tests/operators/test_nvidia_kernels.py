@@ -11,7 +11,7 @@ from convpool_server.selftest.checks import all_cases, plan_checks
 from support.calls import conv, depthwise, with_signed_weights
 from support.ptx import EmulatedNvidia
 
-TENSOR_CORE_KERNELS = ["conv_halo", "conv_mma", "conv_pipelined", "separable_mma"]
+TENSOR_CORE_KERNELS = ["conv_halo", "conv_mma", "conv_pipelined", "conv_stem_mma", "separable_mma"]
 # These use the instructions that one thread executes alone.
 OTHER_KERNELS = ["depthwise_dot", "depthwise_tuned", "pooling_bytes", "pooling_in_order", "pooling_tuned"]
 
@@ -69,6 +69,45 @@ def test_windows_that_keep_the_image_s_size(nvidia, rng, layer, most):
     expected = call.expected()
     for variant in variants[:most]:
         call.check(nvidia.run(*call, "gpu", variant), str(variant), expected)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        {"dtype": "float16", "c": 128, "filters": 128, "groups": 32},
+        {"dtype": "float16", "c": 168, "filters": 168, "groups": 7},
+        {"dtype": "float16", "c": 24, "filters": 200, "groups": 4, "size": (2, 3), "stride": 2},
+        {"dtype": "float16", "c": 200, "filters": 8, "groups": 4, "size": 1},
+        {"dtype": "float16", "c": 128, "filters": 256, "groups": 2, "dilation": (2, 1)},
+        {"dtype": "int8", "c": 176, "filters": 88, "groups": 11, "rounding": "litert"},
+    ],
+)
+def test_groups_share_tensor_cores_and_keep_their_nan_and_infinity(nvidia, rng, layer):
+    call = conv(rng, padding="same", **layer)
+    assert nvidia.variants(*call, "gpu")[0].family in TENSOR_CORE_KERNELS
+    if layer["dtype"] == "float16":
+        places = rng.choice(call.inputs["input"].size, 6, replace=False)
+        call.inputs["input"].reshape(-1)[places] = [np.nan, np.inf, -np.inf] * 2
+    nvidia.check_each(call, ["gpu"])
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        {"dtype": "float16", "c": 3, "filters": 64, "size": 7, "stride": 2, "padding": 3},
+        {"dtype": "float16", "c": 4, "filters": 88, "size": (4, 2), "stride": (2, 1), "ceil_mode": True},
+        {"dtype": "int8", "c": 1, "filters": 8, "size": (10, 4), "stride": 2, "padding": "same"},
+        {"dtype": "uint8", "c": 3, "filters": 32, "padding": [[0, 2], [3, 1]]},
+    ],
+)
+def test_first_layers(nvidia, rng, layer):
+    call = conv(rng, h=27, w=59, **layer)
+    if layer["dtype"] == "float16":
+        call.inputs["input"].reshape(-1)[[0, 2000, -1]] = np.inf, -np.inf, np.nan
+    if layer["dtype"] == "uint8":
+        call = with_signed_weights(call)
+    assert nvidia.variants(*call, "gpu")[0].family == "conv_stem_mma"
+    nvidia.check(call, "gpu")
 
 
 @pytest.mark.large

@@ -65,7 +65,7 @@ def layer(case: Layer, on_gpu: bool) -> Prepared:
             return functional.avg_pool2d(x, case.size, case.stride)
         if case.family == "global":
             return functional.adaptive_avg_pool2d(x, 1)
-        groups = 1 if case.family == "dense" else case.channels
+        groups = case.groups if case.family == "dense" else case.channels
         y = functional.conv2d(x, tensors["weights"], None, case.stride, case.padding, 1, groups)
         y = finish(y, "bias", bare)
         return (

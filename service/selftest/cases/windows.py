@@ -66,9 +66,13 @@ def _depthwise(
 def _conv(
     dtype: str, layout: str, window: Window, channels: int, filters: int, ending: str, groups: int = 1
 ) -> Case:
-    name = _describe("conv", dtype, layout, window, f"{channels}>{filters}", ending)
+    name = _describe(
+        "conv", dtype, layout, window, f"{channels}>{filters}", ending, *[f"{groups} groups"] * (groups > 1)
+    )
     draw = Operands(name)
     image = draw.tensor((2, 5, 7, channels), dtype)
+    if groups > 1 and not isinstance(image, QTensor):
+        image[1, 2, 3, 0] = np.inf  # It must stay in its group.
     weights, bias = draw.filters((filters, window.size, window.size, channels // groups), filters, dtype)
     sums = reference.convolve(steps_of(image), steps_of(weights), window) + bias
     config, expected = _finish(sums, weights, dtype, ending)
@@ -141,6 +145,15 @@ def _steps_of(layer: Case) -> list[dict[str, Any]]:
         _step("depthwise_conv2d", layout | layer.config["depthwise"], "between", input="input", **first),
         _step("conv2d", layout, "layer", input="between", **second),
     ]
+
+
+def _after_transpose(layer: Case) -> Case:
+    """As a model's first layer, which reads an NCHW input where it lies."""
+    first = _step("transpose", {"order": [0, 2, 3, 1]}, "input", input="planes")
+    config = {"steps": [first, *_steps_of(layer)], "outputs": ["layer"]}
+    inputs = dict(layer.inputs)
+    inputs["planes"] = in_layout(inputs.pop("input"), "NCHW")
+    return Case(f"{layer.name} from planes", "pipeline", config, inputs, layer.expected)
 
 
 def _with_residual(layer: Case, missing: int = 0) -> Case:
@@ -257,6 +270,11 @@ def cases() -> Iterator[Case]:
     yield _conv("int8", "NHWC", _POINTWISE, 16, 80, "onnx")
     yield _conv("int8", "NHWC", _POINTWISE, 80, 16, "raw")
     yield _conv("uint8", "NHWC", _STRIDED, 5, 10, "acl")
+    yield _conv("float32", "NHWC", _STRIDED, 24, 72, "identity", groups=2)
+    yield _conv("float16", "NHWC", _3X3, 72, 72, "identity", groups=6)
+    yield _conv("int8", "NHWC", _3X3, 80, 40, "litert", groups=10)
+    yield _conv("int8", "NHWC", _STRIDED, 3, 16, "litert")
+    yield _after_transpose(_conv("float16", "NHWC", Window(5, 2, 2), 3, 40, "relu6"))
     yield _large_ratios("depthwise_conv2d", "acl")
     yield _large_ratios("conv2d", "litert")
     yield _few_rows("float32", 150, 10, "swish")
@@ -275,6 +293,8 @@ def cases() -> Iterator[Case]:
     yield _with_residual(_conv("float16", "NHWC", _3X3, 32, 24, "relu6"), missing=3)
     yield _with_prelu(_depthwise("float32", "NHWC", _3X3, 12, "identity"))
     yield _with_prelu(_conv("float16", "NHWC", _3X3, 32, 40, "identity"))
+    yield _with_prelu(_conv("float16", "NHWC", _STRIDED, 3, 16, "identity"))
+    yield _with_residual(_conv("float16", "NHWC", _3X3, 2, 8, "relu6"))
     yield _with_prelu(_separable("float16", _3X3, 16, 40))
     yield _excited("float32", 44, 10, "logistic")
     yield _excited("float16", 136, 5, "logistic")

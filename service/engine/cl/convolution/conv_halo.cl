@@ -6,13 +6,13 @@
 //
 // A slab is one step's channels of all those pixels. A stage holds one for each of TEAMS teams, which make the same
 // tile and add their sums at the end. A team is WARPS_DOWN by WARPS_ACROSS warps, each with BLOCKS blocks.
+// With GROUPED it is one warp across, and the slabs are those of its filters' band.
 
 #define SUMS LANES
 
 #include "common/slices.h"
 #include "convolution/async_copy.h"
-#include "convolution/mma.h"
-#include "convolution/patches.h"
+#include "convolution/own_group.h"
 #include "convolution/residual.h"
 
 #define TAPS (SIZE_H * SIZE_W)  // a multiple of RING
@@ -97,9 +97,11 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 conv_halo(const uint items, global const uint4 *restrict src, global uchar *restrict dst, const Window window,
           global const uint4 *restrict weights, global const sum_t *restrict bias, global const int *restrict table,
           const Stage stage, global const uchar *restrict added, const int added_channels, const Rows src_rows,
-          const Rows dst_rows, const int pixels, const int slabs)
+          const Rows dst_rows, const int pixels, const Bands bands)
 {
     const Residual residual = {added, added_channels};
+    const Operands operands = {(Source)src + (size_t)src_rows.start * SRC_BYTES, src_rows.pitch, (Source)weights,
+                               bands};
     local uint4 shared[PADDING + 4 > EXCHANGED ? PADDING + 4 : EXCHANGED] __attribute__((aligned(128)));
     const uint group = group_number(GROUP), own = get_local_id(0);
     if (group * GROUP >= items)
@@ -112,8 +114,9 @@ conv_halo(const uint items, global const uint4 *restrict src, global uchar *rest
     const int down = window.dilation_h * window.in_w, across = window.dilation_w;  // from one tap to the next
     const int first_staged = first_pixel - window.top * window.in_w - window.left;
     const int rows = TILE_PIXELS + (SIZE_H - 1) * down + (SIZE_W - 1) * across;
-    const int stages = (uint)slabs / TEAMS, pitch = (uint)src_rows.pitch / (16 / SRC_BYTES);
-    src += (uint)src_rows.start / (16 / SRC_BYTES);
+    const int slabs = (uint)bands.width / (64 / SRC_BYTES), stages = (uint)slabs / TEAMS;
+    const int pitch = (uint)src_rows.pitch / (16 / SRC_BYTES);
+    src += (uint)(src_rows.start + (GROUPED ? band_start(bands, span * BLOCK_FILTERS) : 0)) / (16 / SRC_BYTES);
     weights += (min(span, (int)spans - 1) * TAPS * slabs + team) * SUMS * WARP + lane;
 
 #pragma unroll
@@ -171,8 +174,10 @@ conv_halo(const uint items, global const uint4 *restrict src, global uchar *rest
 #pragma unroll
     for (int p = 0; p < 2 * BLOCKS; ++p) {
         const int pixel = first_pixel + first_row + p / 2 * BLOCK_PIXELS + 2 * quarter + p % 2;
-        if (p / 2 % TEAMS == team && pixel < pixels)
-            store_result(dst, dst_rows, residual, pixel, filter, block_sums(blocks[p / 2], 0, p % 2), channels, table,
-                         stage);
+        if (p / 2 % TEAMS == team && pixel < pixels) {
+            sumv sums = block_sums(blocks[p / 2], 0, p % 2);
+            sums = without_other_groups(sums, operands, window, pixel, filter);
+            store_result(dst, dst_rows, residual, pixel, filter, sums, channels, table, stage);
+        }
     }
 }

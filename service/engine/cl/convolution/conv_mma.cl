@@ -2,12 +2,11 @@
 // the same filters. Filters are fastest across warps, so that a work-group reads the same pixels.
 //
 // Usually a pixel's channels fill whole chunks of 16 bytes, and with WHOLE_STEPS whole steps too. Where they do not,
-// as in a network's first layer, GATHERED is their number and SIZE_W the window's width.
+// GATHERED is their number and SIZE_W the window's width. With GROUPED, a warp reads only its filters' band of them.
 
 #define SUMS LANES
 
-#include "convolution/mma.h"
-#include "convolution/patches.h"
+#include "convolution/own_group.h"
 #include "convolution/residual.h"
 
 #define CHUNK (16 / SRC_BYTES)
@@ -74,9 +73,10 @@ kernel void conv_mma(const uint items, global const uchar *restrict src, global 
                      const Window window, global const uint4 *restrict weights,
                      global const sum_t *restrict bias, global const int *restrict table, const Stage stage,
                      global const uchar *restrict added, const int added_channels,
-                     const Rows src_rows, const Rows dst_rows, const int pixels, const int chunks)
+                     const Rows src_rows, const Rows dst_rows, const int pixels, const Bands bands)
 {
     const Residual residual = {added, added_channels};
+    const Operands operands = {src + (size_t)src_rows.start * SRC_BYTES, src_rows.pitch, (Source)weights, bands};
     const uint item = get_global_id(0);
     if (item >= items)
         return;
@@ -96,8 +96,9 @@ kernel void conv_mma(const uint items, global const uchar *restrict src, global 
 #if GATHERED
     sum_gathered(blocks, patches, src, window, weights + lane, span, quarter, padding);
 #else
-    sum_chunks(blocks, patches, src + (size_t)src_rows.start * SRC_BYTES, window, chunks, (uint)src_rows.pitch / CHUNK,
-               weights + lane, span, quarter, padding);
+    const int start = GROUPED ? band_start(bands, span * BLOCK_FILTERS) : 0;
+    sum_chunks(blocks, patches, operands.src + start * SRC_BYTES, window, (uint)bands.width / CHUNK,
+               (uint)src_rows.pitch / CHUNK, weights + lane, span, quarter, padding);
 #endif
 
     const int filter = span * BLOCK_FILTERS + lane / 4 * SUMS;
@@ -105,8 +106,10 @@ kernel void conv_mma(const uint items, global const uchar *restrict src, global 
 #pragma unroll
     for (int p = 0; p < 2 * BLOCKS; ++p) {
         const int pixel = first_pixel + p / 2 * BLOCK_PIXELS + 2 * quarter + p % 2;
-        if (filter < window.channels && pixel < pixels)
-            store_result(dst, dst_rows, residual, pixel, filter, block_sums(blocks[p / 2], 0, p % 2), channels,
-                         table, stage);
+        if (filter < window.channels && pixel < pixels) {
+            sumv sums = block_sums(blocks[p / 2], 0, p % 2);
+            sums = without_other_groups(sums, operands, window, pixel, filter);
+            store_result(dst, dst_rows, residual, pixel, filter, sums, channels, table, stage);
+        }
     }
 }

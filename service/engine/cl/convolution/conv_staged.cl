@@ -1,5 +1,6 @@
 // NHWC convolution as a matrix product whose operands a GPU's work-group shares through local memory.
-// Channels and filters are multiples of 4, in one group. Weights come from pack_filters.cl, in blocks of COLUMNS.
+// Each group's channels and filters are multiples of 4, and there is one group unless GROUPED. Weights come from
+// pack_filters.cl, in blocks of COLUMNS.
 //
 // The work-items stand DOWN by ACROSS, and each sums PIXELS pixels by VECTORS vectors of filters, dealt out in
 // turn. While they multiply one stage of STAGE terms, they are loading the next. Where pixels are few, the
@@ -102,7 +103,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 conv_staged(const uint items, global const uchar *restrict src, global uchar *restrict dst, const Window window,
             global const sumv *restrict weights, global const sum_t *restrict bias,
             global const int *restrict table, const Stage stage, global const uchar *restrict added,
-            const int added_channels, const Rows src_rows, const Rows dst_rows, const int pixels, const int inputs)
+            const int added_channels, const Rows src_rows, const Rows dst_rows, const int pixels, const int inputs,
+            const int filters)
 {
     const Residual residual = {added, added_channels};
     local sumv shared[TEAMS * TEAM_ROOM > SUMS_ROOM ? TEAMS * TEAM_ROOM : SUMS_ROOM];
@@ -111,12 +113,14 @@ conv_staged(const uint items, global const uchar *restrict src, global uchar *re
     const uint group = group_number(GROUP);
     if (group * GROUP >= items)
         return;
-    const uint spans = (window.channels + COLUMNS - 1) / COLUMNS, span = group % spans;
+    const uint spans_in_group = (filters + COLUMNS - 1) / COLUMNS;
+    const uint spans = spans_in_group * (GROUPED ? window.channels / filters : 1), span = group % spans;
+    const int groups_before = GROUPED ? span / spans_in_group : 0;
     const int first_pixel = group / spans * ROWS, row = own / ACROSS, column = own % ACROSS;
     const int vectors = window.size_h * window.size_w * inputs * ACROSS * VECTORS;
     const int lead = team * STAGE_WEIGHTS + own;
     weights += span * vectors + lead;
-    src += (size_t)src_rows.start * SRC_BYTES;
+    src += (size_t)(src_rows.start + groups_before * inputs) * SRC_BYTES;
 
     Patch patches[OWN_CELLS];
 #pragma unroll
@@ -154,12 +158,13 @@ conv_staged(const uint items, global const uchar *restrict src, global uchar *re
 
 #pragma unroll
     for (int v = 0; v < VECTORS; ++v) {
-        const int filter = span * COLUMNS + (v * ACROSS + column) * LANES;
-        const Channels channels = load_channels(bias, table, stage, filter, true);
+        const int padded = span * COLUMNS + (v * ACROSS + column) * LANES;
+        const int within = padded - groups_before * spans_in_group * COLUMNS, filter = groups_before * filters + within;
+        const Channels channels = load_channels(bias, table, stage, padded, true);
 #pragma unroll
         for (int p = 0; p < PIXELS; ++p) {
             const int pixel = first_pixel + p * DOWN + row;
-            if (filter < window.channels && pixel < pixels)
+            if (within < filters && pixel < pixels)
                 store_result(dst, dst_rows, residual, pixel, filter, sums[p][v], channels, table, stage);
         }
     }

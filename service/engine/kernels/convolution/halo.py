@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 from ...layers.convolution import Convolution
 from ...planning.device_info import DeviceInfo
 from ...planning.plan import Plan, ceil_div
-from .mma import BLOCK_PIXELS, WARP, pack_fragments, suits_tensor_cores
+from .fragments import CHUNK_BYTES, STEP_BYTES, bands_of, pack_fragments
+from .mma import BLOCK_PIXELS, WARP, suits_tensor_cores
 from .product import KernelCall, Product, ProductVariant
 
-_SLAB_BYTES, _CHUNK_BYTES = 64, 16
 _TAPS = (3, 9)  # They are unrolled, and must be a multiple of the ring.
 _TEAMS, _STAGES = (1, 2, 4, 8), 2
 
@@ -25,10 +25,6 @@ class _WarpTile(NamedTuple):
 _WARP_TILES = (_WarpTile(8, 6, 4, 6), _WarpTile(4, 6, 4, 5), _WarpTile(4, 3, 4, 5), _WarpTile(4, 2, 8, 2.9))
 
 
-def _slabs(layer: Convolution) -> int:
-    return layer.filters.inputs * layer.filters.weights.itemsize // _SLAB_BYTES
-
-
 def _halo(layer: Convolution) -> int:
     """The pixels from a window's first tap to its last, rounded up so that sizes share programs."""
     rows, columns = layer.window.axes
@@ -39,7 +35,6 @@ def _halo(layer: Convolution) -> int:
 def _applies(device: DeviceInfo, layer: Convolution) -> bool:
     return (
         suits_tensor_cores(device, layer)
-        and layer.filters.inputs * layer.filters.weights.itemsize % _SLAB_BYTES == 0
         and layer.window.taps in _TAPS
         and all(axis.stride == 1 and axis.outputs == axis.length for axis in layer.window.axes)
     )
@@ -67,9 +62,17 @@ class Halo(ProductVariant):
         for tile in _WARP_TILES:
             spans = ceil_div(layer.filters.count, 8 * tile.sums)
             warps = ceil_div(layer.pixels, BLOCK_PIXELS * tile.blocks) * spans
-            is_wasteful = tile.sums > 4 and spans * 8 * tile.sums > 1.2 * layer.filters.count
+            band = bands_of(layer, tile.sums).width
+            if (
+                tile.sums > 4
+                and spans * 8 * tile.sums * band > 1.2 * layer.filters.count * bands_of(layer, 4).width
+            ):
+                continue
             for teams in _TEAMS:
-                if teams <= tile.most_teams and _slabs(layer) % teams == 0 and not is_wasteful:
+                if (
+                    teams <= tile.most_teams
+                    and band * layer.filters.weights.itemsize % (teams * STEP_BYTES) == 0
+                ):
                     is_busy = warps * teams >= tile.warps_wanted * device.compute_units
                     (busy if is_busy else idle).extend(cls._arranged(device, layer, tile, teams))
         yield from (*busy, *reversed(idle))
@@ -82,7 +85,7 @@ class Halo(ProductVariant):
             ceil_div(layer.filters.count, 8 * tile.sums),
             layer.window.taps if tile.blocks <= 2 else 3,
         )
-        for across in (1, 2, 4):
+        for across in (1, 2, 4) if layer.groups == 1 else (1,):
             variant = cls(tile.sums, tile.blocks, warps // across, across, teams, ring)
             if across <= warps and spans % across == 0 and variant._fits(device, layer):
                 return [variant]
@@ -100,7 +103,7 @@ class Halo(ProductVariant):
     def _fits(self, device: DeviceInfo, layer: Convolution) -> bool:
         staged_pixels = _STAGES * self.teams * ((self.tile[0] + _halo(layer)) | 1) + 1
         exchanged_bytes = self.group * self.sums * 8 if self.teams > 1 else 0
-        local_bytes = max(staged_pixels * _SLAB_BYTES, exchanged_bytes)
+        local_bytes = max(staged_pixels * STEP_BYTES, exchanged_bytes)
         return local_bytes <= device.local_memory_bytes and self.group <= device.max_group_size
 
     def kernel_call(self, plan: Plan, product: Product) -> KernelCall:
@@ -110,13 +113,14 @@ class Halo(ProductVariant):
         tiles = ceil_div(layer.pixels, self.tile[0]) * ceil_div(layer.filters.count, self.tile[1])
         return KernelCall(
             "conv_halo",
-            {"ON_CPU": 0, "LANES": self.sums, "ALIGNED": 1, **shape, **window},
+            {"ON_CPU": 0, "LANES": self.sums, "ALIGNED": 1, "GROUPED": layer.groups > 1, **shape, **window},
             tiles * self.group,
             self.group,
             pack_fragments(plan, layer, self.sums),
             8 * self.sums,
-            (layer.pixels, _slabs(layer)),
-            _CHUNK_BYTES // product.source.itemsize,
+            (layer.pixels, bands_of(layer, self.sums)),
+            CHUNK_BYTES // product.source.itemsize,
+            is_banded=True,
         )
 
     def __str__(self) -> str:

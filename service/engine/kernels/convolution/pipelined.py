@@ -8,10 +8,11 @@ from ...layers.convolution import Convolution
 from ...planning.device_info import DeviceInfo
 from ...planning.plan import Plan, ceil_div
 from ..filter_packing import pack_filters
+from .fragments import CHUNK_BYTES
 from .mma import WARP, fills_chunks, suits_tensor_cores
 from .product import KernelCall, Product, ProductVariant, load_on
 
-_CHUNK, _CHUNK_BYTES = 8, 16
+_CHUNK = 8
 _MAX_TAPS = 4096
 # Each is the fields of a Pipelined.
 _HUGE, _LARGE, _MEDIUM = (128, 128, 64, 64, 4, 3, 1), (128, 64, 64, 32, 8, 2, 1), (64, 64, 32, 32, 8, 3, 1)
@@ -69,6 +70,7 @@ class Pipelined(ProductVariant):
         is_half = layer.filters.weights.dtype == "float16"
         if (
             is_half
+            and layer.groups == 1
             and suits_tensor_cores(device, layer)
             and fills_chunks(layer)
             and layer.window.taps <= _MAX_TAPS
@@ -97,11 +99,7 @@ class Pipelined(ProductVariant):
     @property
     def local_bytes(self) -> int:
         return (
-            self.teams
-            * self.stages
-            * (self.tile_pixels + self.tile_filters)
-            * self.step_chunks
-            * _CHUNK_BYTES
+            self.teams * self.stages * (self.tile_pixels + self.tile_filters) * self.step_chunks * CHUNK_BYTES
         )
 
     def kernel_call(self, plan: Plan, product: Product) -> KernelCall:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from ...layers.convolution import Convolution
+from ...layers.movement import permuted
 from ...planning.device_info import DeviceInfo
 from ...planning.plan import Argument, Constants, Plan
 from ...planning.tensor import Tensor
@@ -41,6 +42,13 @@ def load_on(device: DeviceInfo, layer: Convolution) -> float:
     return layer.pixels * layer.filters.count / device.compute_units
 
 
+def _planes_of(source: Tensor) -> Tensor | None:
+    """The NCHW tensor of which this one is the transpose, if there is one."""
+    first = source.rank - 3
+    planes = permuted(source, [*range(first), first + 2, first, first + 1])
+    return planes if source.view and not planes.view else None
+
+
 class KernelCall(NamedTuple):
     """A family's own part of a launch."""
 
@@ -52,6 +60,8 @@ class KernelCall(NamedTuple):
     block: int  # The filters of each group are padded to a multiple of this.
     arguments: tuple[Argument, ...]  # Those after the shared ones.
     load_width: int | None  # Channels that it loads at once. None if it cannot read a view.
+    reads_planes: bool = False  # But for a transposed NCHW tensor, under FROM_PLANES.
+    is_banded: bool = False  # Its blocks run on from one group into the next, so only the last is padded.
 
 
 @dataclass(frozen=True)
@@ -70,10 +80,11 @@ class ProductVariant(Variant[Product]):
 
     def launch(self, plan: Plan, work: Product) -> Tensor:
         plan.check_size(work.layer.result, "outputs.output")
-        return self.launch_call(plan, work, self.kernel_call(plan, work))
-
-    def launch_call(self, plan: Plan, work: Product, call: KernelCall) -> Tensor:
-        layer, source, residual = work
+        (layer, source, residual), call = work, self.kernel_call(plan, work)
+        shared = {"POINTWISE": layer.window.is_pointwise}
+        if call.reads_planes:
+            planes = _planes_of(source)
+            source, shared["FROM_PLANES"] = planes or source, planes is not None
         if call.load_width is None:
             source = as_dense(plan, source)
         source, source_rows = as_rows(plan, source, call.load_width or 1)
@@ -81,13 +92,12 @@ class ProductVariant(Variant[Product]):
         added = Residual.of(plan, residual, lanes, source)
         output, output_rows = plan.allocate_rows(layer.result, lanes if call.constants["ALIGNED"] else 1)
         layer.stage.report(plan, output)
-        shared = {"POINTWISE": layer.window.is_pointwise, "RESIDUAL": added.form}
         plan.launch(
             call.kernel,
-            {**layer.stage.constants, **shared, **call.constants},
+            {**layer.stage.constants, **shared, "RESIDUAL": added.form, **call.constants},
             call.items,
             *(source, output, layer.window.argument(layer.filters.count), *call.weights),
-            *layer.stage.arguments(plan, call.block, layer.groups),
+            *layer.stage.arguments(plan, call.block, 1 if call.is_banded else layer.groups),
             *(added.cells, added.channels, source_rows, output_rows, *call.arguments),
             group=call.group,
             name=f"conv_{self}",

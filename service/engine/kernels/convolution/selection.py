@@ -17,6 +17,7 @@ from .mma import Mma
 from .pipelined import Pipelined
 from .product import Product, ProductVariant
 from .staged import Staged, StagedInTeams, gains_from_stages
+from .stem import Stem, StemMma
 from .strips import FirstLayerStrips
 from .tiled import CpuTiles, GpuTiles
 from .winograd import Winograd
@@ -32,9 +33,11 @@ def _offers(device: DeviceInfo, layer: Convolution) -> Iterator[ProductVariant]:
         Winograd,
         CpuTiles,
         Dots,
+        StemMma,
         Halo,
         Pipelined,
         Mma,
+        Stem,
         StagedInTeams,
         *general,
     )

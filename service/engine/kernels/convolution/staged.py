@@ -27,13 +27,18 @@ _LARGE_LOAD = 13_000
 
 
 def gains_from_stages(device: DeviceInfo, layer: Convolution) -> bool:
-    """A large product of few terms is bound by writing its output, and the barriers only delay that."""
+    """A large product of few terms is bound by writing its output, and the barriers only delay that.
+
+    A narrow group wastes most of a tile.
+    """
+    if layer.groups > 1 and layer.filters_per_group < 24:
+        return False
     return layer.filters.depth >= 2 * _STAGE or load_on(device, layer) < _LARGE_LOAD
 
 
 def _default_shape(device: DeviceInfo, layer: Convolution) -> tuple[int, int, int, int]:
     """Large tiles share most, but a small layer needs many to fill the device."""
-    filters = layer.filters.count
+    filters = layer.filters_per_group
     if load_on(device, layer) < _LARGE_LOAD:
         return _SMALL if filters < 64 else _MEDIUM
 
@@ -52,7 +57,9 @@ def _preferred_teams(device: DeviceInfo, layer: Convolution) -> list[tuple[int, 
     return [
         shape
         for shape, (most_load, least_depth) in _TEAM_SHAPES.items()
-        if load < most_load and filters.depth >= least_depth and shape[3] * _LANES < 2 * filters.count
+        if load < most_load
+        and filters.depth >= least_depth
+        and shape[3] * _LANES < 2 * layer.filters_per_group
     ]
 
 
@@ -68,8 +75,7 @@ class Staged(ProductVariant):
 
     @classmethod
     def offers(cls, device: DeviceInfo, layer: Convolution) -> Iterator[Self]:
-        filters = layer.filters
-        if device.is_cpu or layer.groups > 1 or filters.inputs % _LANES or filters.count % _LANES:
+        if device.is_cpu or layer.filters.inputs % _LANES or layer.filters_per_group % _LANES:
             return
         for variant in (cls(*shape) for shape in cls._shapes(device, layer)):
             if variant.group <= device.max_group_size and variant.local_bytes <= device.local_memory_bytes:
@@ -109,10 +115,12 @@ class Staged(ProductVariant):
             "DOWN": self.team // self.across,
             "ACROSS": self.across,
             "TEAMS": self.group // self.team,
+            "GROUPED": layer.groups > 1,
         }
-        items = ceil_div(layer.pixels, self.group_pixels) * ceil_div(filters.count, block) * self.group
-        weights = pack_filters(plan, filters, filters.sum_dtype, block)
-        arguments = (layer.pixels, filters.inputs)
+        spans = layer.groups * ceil_div(layer.filters_per_group, block)
+        items = ceil_div(layer.pixels, self.group_pixels) * spans * self.group
+        weights = pack_filters(plan, filters, filters.sum_dtype, block, layer.groups)
+        arguments = (layer.pixels, filters.inputs, layer.filters_per_group)
         return KernelCall("conv_staged", constants, items, self.group, weights, block, arguments, _LANES)
 
     def __str__(self) -> str:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from ...layers.convolution import Convolution
-from ...layers.movement import permuted
 from ...planning.device_info import DeviceInfo
 from ...planning.plan import Plan, ceil_div
-from ...planning.tensor import FLOATS, Tensor
+from ...planning.tensor import FLOATS
 from ..filter_packing import pack_filters
 from ..vectors import cpu_lanes, cpu_share
 from .product import KernelCall, Product, ProductVariant
@@ -17,13 +16,6 @@ from .tiled import cpu_tile
 _MAX_INPUTS, _MAX_STRIDE = 8, 4
 _MAX_DEPTH = 512  # The lines under a strip and a tile's weights then stay near the L1 cache.
 _LONGEST_ROW = 2**26  # Multiply-adds for a row of outputs. A work-item makes one, and cannot be paused.
-
-
-def _planes_of(source: Tensor) -> Tensor | None:
-    """The NCHW tensor of which this one is the transpose, if there is one."""
-    first = source.rank - 3
-    planes = permuted(source, [*range(first), first + 2, first, first + 1])
-    return planes if source.view and not planes.view else None
 
 
 @dataclass(frozen=True)
@@ -57,12 +49,6 @@ class FirstLayerStrips(ProductVariant):
         """A tile lies within one row, so in a narrow image it is mostly overhang."""
         return layer.window.columns.outputs >= 16
 
-    def launch(self, plan: Plan, work: Product) -> Tensor:
-        planes = _planes_of(work.source)
-        call = self.kernel_call(plan, work)
-        call = call._replace(constants={**call.constants, "FROM_PLANES": planes is not None})
-        return self.launch_call(plan, work._replace(source=planes or work.source), call)
-
     def kernel_call(self, plan: Plan, product: Product) -> KernelCall:
         layer = product.layer
         filters, (rows, columns), block = layer.filters, layer.window.axes, self.vectors * self.lanes
@@ -81,7 +67,9 @@ class FirstLayerStrips(ProductVariant):
         share = cpu_share(plan.device, all_rows, columns.outputs * filters.count * filters.depth)
         weights = pack_filters(plan, filters, "float32", block)
         items = ceil_div(all_rows, share)
-        return KernelCall("conv_strips", constants, items, 1, weights, block, (all_rows, share), None)
+        return KernelCall(
+            "conv_strips", constants, items, 1, weights, block, (all_rows, share), None, reads_planes=True
+        )
 
     def __str__(self) -> str:
         return f"strips_{self.pixels}x{self.vectors}x{self.lanes}"

@@ -9,7 +9,8 @@ from ...layers.convolution import Convolution
 from ...planning.device_info import DeviceInfo
 from ...planning.plan import Plan, ceil_div
 from ...planning.tensor import Tensor
-from ..convolution.mma import BLOCK_PIXELS, pack_fragments
+from ..convolution.fragments import pack_fragments
+from ..convolution.mma import BLOCK_PIXELS
 from ..vectors import even_tile
 from .fused import Fused, Separable
 

@@ -1,0 +1,161 @@
+"""A network's first layer on a GPU. The host's half of cl/convolution/stem.h and the two kernels on it."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from ...layers.convolution import Convolution
+from ...planning.device_info import DeviceInfo
+from ...planning.plan import Constants, Plan, ceil_div
+from ...planning.tensor import Tensor
+from ..filter_packing import pack_filters
+from .fragments import Bands, pack_fragments
+from .mma import WARP, suits_tensor_cores
+from .product import KernelCall, Product, ProductVariant
+
+_TILE_W, _STAGED_CHANNELS, _LANES = 16, 4, 4
+_MAX_SIZE = 11  # A row of taps is unrolled.
+_MAX_FILTERS = 256  # One work-group makes them all.
+
+
+def _tiles(layer: Convolution, height: int) -> int:
+    """In one image."""
+    return ceil_div(layer.window.rows.outputs, height) * ceil_div(layer.window.columns.outputs, _TILE_W)
+
+
+def _fills_device(device: DeviceInfo, layer: Convolution) -> bool:
+    return layer.pixels >= 1000 * device.compute_units
+
+
+@dataclass(frozen=True)
+class _Stem(ProductVariant):
+    """A work-group makes `height` rows of 16 pixels."""
+
+    height: int
+
+    @classmethod
+    @abstractmethod
+    def _candidates(cls, device: DeviceInfo, layer: Convolution) -> Iterable[Self]: ...
+
+    @property
+    @abstractmethod
+    def group(self) -> int: ...
+
+    def _cell_bytes(self, layer: Convolution) -> int:
+        return 4
+
+    @classmethod
+    def offers(cls, device: DeviceInfo, layer: Convolution) -> Iterator[Self]:
+        filters, (rows, columns) = layer.filters, layer.window.axes
+        if (
+            device.is_cpu
+            or layer.groups > 1
+            or filters.inputs > _STAGED_CHANNELS
+            or not 1 < max(filters.size) <= _MAX_SIZE
+            or max(rows.dilation, columns.dilation) > 1
+            or filters.count % _LANES
+            or filters.count > _MAX_FILTERS
+        ):
+            return
+        line_bytes = ((_TILE_W - 1) * columns.stride + columns.size) * _STAGED_CHANNELS
+        for variant in dict.fromkeys(cls._candidates(device, layer)):
+            local_bytes = (
+                ((variant.height - 1) * rows.stride + rows.size) * line_bytes * variant._cell_bytes(layer)
+            )
+            if local_bytes <= device.local_memory_bytes and variant.group <= device.max_group_size:
+                yield variant
+
+    @classmethod
+    def leads(cls, device: DeviceInfo, layer: Convolution) -> bool:
+        """In a narrow or flat image, tiles are mostly overhang."""
+        return 2 * layer.area > _tiles(layer, 8) * 8 * _TILE_W
+
+    def _call(
+        self, kernel: str, layer: Convolution, own: Constants, weights: tuple[Tensor, Tensor], block: int
+    ) -> KernelCall:
+        rows, columns = layer.window.axes
+        constants = {
+            "ON_CPU": 0,
+            "ALIGNED": 1,
+            "TILE_H": self.height,
+            "SIZE_H": rows.size,
+            "SIZE_W": columns.size,
+            "STRIDE_H": rows.stride,
+            "STRIDE_W": columns.stride,
+            "INPUTS": layer.filters.inputs,
+            **own,
+        }
+        items = layer.window.source.images * _tiles(layer, self.height) * self.group
+        return KernelCall(kernel, constants, items, self.group, weights, block, (), None, reads_planes=True)
+
+
+@dataclass(frozen=True)
+class Stem(_Stem):
+    """A work-item sums `pixels` by `vectors` vectors of filters, and `across` of them share those pixels."""
+
+    family = "conv_stem"
+    pixels: int
+    vectors: int
+    across: int
+
+    @classmethod
+    def _candidates(cls, device: DeviceInfo, layer: Convolution) -> Iterable[Self]:
+        count = layer.filters.count
+        vectors, across = (1, 4) if count <= 16 else (1, 8) if -count % 64 >= 32 else (2, 8)
+        large, small = [(8, 8), (4, 4), (8, 4)], [(2, 2), (4, 2)]
+        shapes = [*large, *small] if _fills_device(device, layer) else [*small, *large]
+        if device.few_registers:
+            shapes.sort(key=lambda shape: shape[1] * vectors > 8)
+        yield from (cls(*shape, vectors, across) for shape in shapes)
+        yield from (cls(*shape, 2, 4) for shape in shapes)
+
+    @property
+    def group(self) -> int:
+        return self.across * _TILE_W * self.height // self.pixels
+
+    def kernel_call(self, plan: Plan, product: Product) -> KernelCall:
+        filters, block = product.layer.filters, self.across * self.vectors * _LANES
+        own = {"LANES": _LANES, "PIXELS": self.pixels, "VECTORS": self.vectors, "ACROSS": self.across}
+        return self._call(
+            self.family, product.layer, own, pack_filters(plan, filters, filters.sum_dtype, block), block
+        )
+
+    def __str__(self) -> str:
+        return f"stem_{self.pixels}x{self.vectors}x{_LANES}_{self.across}_{self.height}"
+
+
+@dataclass(frozen=True)
+class StemMma(_Stem):
+    """A warp makes `blocks` blocks of 8 pixels, by 8 times `sums` filters."""
+
+    family = "conv_stem_mma"
+    blocks: int
+    sums: int
+
+    @classmethod
+    def _candidates(cls, device: DeviceInfo, layer: Convolution) -> Iterable[Self]:
+        if not suits_tensor_cores(device, layer):
+            return
+        large, small = [(8, 4), (16, 4), (16, 8)], [(4, 2), (8, 2), (4, 4)]
+        shapes = [*large, *small] if _fills_device(device, layer) else [*small, *large]
+        for sums in (4, 8) if -layer.filters.count % 64 >= 32 else (8, 4):
+            yield from (cls(*shape, sums) for shape in shapes)
+
+    @property
+    def group(self) -> int:
+        return 2 * self.height // self.blocks * WARP
+
+    def _cell_bytes(self, layer: Convolution) -> int:
+        return layer.filters.weights.itemsize
+
+    def kernel_call(self, plan: Plan, product: Product) -> KernelCall:
+        layer = product.layer
+        widened = Bands(layer.filters.inputs, layer.filters.count, _STAGED_CHANNELS, 0)
+        weights = pack_fragments(plan, layer, self.sums, widened)
+        return self._call(
+            self.family, layer, {"LANES": self.sums, "BLOCKS": self.blocks}, weights, 8 * self.sums
+        )
+
+    def __str__(self) -> str:
+        return f"stem_mma_{self.blocks}x{self.sums}_{self.height}"
