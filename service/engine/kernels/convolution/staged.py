@@ -31,7 +31,7 @@ def gains_from_stages(device: DeviceInfo, layer: Convolution) -> bool:
 
     A narrow group wastes most of a tile.
     """
-    if layer.groups > 1 and layer.filters_per_group < 24:
+    if layer.groups > 1 and layer.filters_per_group < (16 if load_on(device, layer) < 2500 else 24):
         return False
     return layer.filters.depth >= 2 * _STAGE or load_on(device, layer) < _LARGE_LOAD
 

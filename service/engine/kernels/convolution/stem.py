@@ -17,15 +17,12 @@ from .product import KernelCall, Product, ProductVariant
 _TILE_W, _STAGED_CHANNELS, _LANES = 16, 4, 4
 _MAX_SIZE = 11  # A row of taps is unrolled.
 _MAX_FILTERS = 256  # One work-group makes them all.
+_MANY_PIXELS = 500  # For each compute unit. With fewer, small tiles are faster.
 
 
 def _tiles(layer: Convolution, height: int) -> int:
     """In one image."""
     return ceil_div(layer.window.rows.outputs, height) * ceil_div(layer.window.columns.outputs, _TILE_W)
-
-
-def _fills_device(device: DeviceInfo, layer: Convolution) -> bool:
-    return layer.pixels >= 1000 * device.compute_units
 
 
 @dataclass(frozen=True)
@@ -103,12 +100,12 @@ class Stem(_Stem):
     def _candidates(cls, device: DeviceInfo, layer: Convolution) -> Iterable[Self]:
         count = layer.filters.count
         vectors, across = (1, 4) if count <= 16 else (1, 8) if -count % 64 >= 32 else (2, 8)
-        large, small = [(8, 8), (4, 4), (8, 4)], [(2, 2), (4, 2)]
-        shapes = [*large, *small] if _fills_device(device, layer) else [*small, *large]
-        if device.few_registers:
-            shapes.sort(key=lambda shape: shape[1] * vectors > 8)
-        yield from (cls(*shape, vectors, across) for shape in shapes)
-        yield from (cls(*shape, 2, 4) for shape in shapes)
+        shapes = [(8, 8), (4, 4), (8, 4), (2, 2)]
+        if layer.pixels < _MANY_PIXELS * device.compute_units:
+            shapes.reverse()
+        elif vectors == 1 or device.few_registers:
+            shapes.insert(0, (4, 4))
+        return (cls(*shape, vectors, across) for shape in shapes)
 
     @property
     def group(self) -> int:
@@ -135,12 +132,9 @@ class StemMma(_Stem):
 
     @classmethod
     def _candidates(cls, device: DeviceInfo, layer: Convolution) -> Iterable[Self]:
-        if not suits_tensor_cores(device, layer):
-            return
-        large, small = [(8, 4), (16, 4), (16, 8)], [(4, 2), (8, 2), (4, 4)]
-        shapes = [*large, *small] if _fills_device(device, layer) else [*small, *large]
-        for sums in (4, 8) if -layer.filters.count % 64 >= 32 else (8, 4):
-            yield from (cls(*shape, sums) for shape in shapes)
+        if suits_tensor_cores(device, layer):
+            for sums in (8, 4) if layer.filters.count > 32 else (4,):
+                yield from (cls(*shape, sums) for shape in ((4, 4), (4, 2), (8, 4), (16, 8)))
 
     @property
     def group(self) -> int:
