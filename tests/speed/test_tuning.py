@@ -16,6 +16,7 @@ from convpool import Client, TensorSpec
 from convpool._http.exchange import wire_inputs
 from convpool_server.cli import app
 from convpool_server.engine.graph.definition import Definition
+from convpool_server.engine.kernels.separable import Unfused
 from convpool_server.engine.kernels.stencil.strips import Strips
 from convpool_server.engine.kernels.stencil.tiles import Tiles
 from convpool_server.engine.opencl.faults import BuildError
@@ -23,6 +24,7 @@ from convpool_server.engine.planning.variants import LayerKey
 from convpool_server.engine.tuning import budget
 from convpool_server.engine.tuning import search as tuner
 from convpool_server.engine.tuning.cache import TuningCache
+from support.kernels import preferring
 from support.server import Server
 
 POOLING = {"layout": "NHWC", "kind": "avg", "size": "global"}
@@ -170,6 +172,25 @@ def test_a_pipeline_is_tuned_by_its_layers_and_then_their_fusion(kernels):
     layers = tuner.find_layers(kernels.device, [separable_definition()] * 2)
     assert [layer.name.split()[0] for layer in layers] == ["depthwise", "conv", "separable"]
     assert [set(layer.parts) for layer in layers] == [set(), set(), {layers[0].name, layers[1].name}]
+
+
+@pytest.mark.parametrize(("in_model", "winner"), [([100, 101, 102], 0), ([100, 101, 99], 2)])
+def test_on_a_gpu_a_winner_must_make_its_model_faster(kernels, monkeypatch, in_model, winner):
+    """The kernels run, and their times are planted: alone, the second variant is the fastest."""
+    monkeypatch.setattr(kernels.device, "info", kernels.device_as("gpu"))
+    monkeypatch.setattr(kernels.device, "choose", preferring(Unfused()))
+    _, layer, _ = tuner.find_layers(kernels.device, [separable_definition()])
+    layer = replace(layer, variants=layer.variants[:3])
+
+    def planted(trial, _runs):
+        plan = trial._copies[0][1].plan
+        times = in_model if len(plan.launches) > 1 else [10, 8, 9]
+        return times[layer.variants.index(plan.launches[-1].choice.variant)]
+
+    monkeypatch.setattr(tuner.Trial, "microseconds", planted)
+    assert tuner.search(kernels.device, layer, 1, lambda: None).winner == layer.variants[winner]
+    alone = replace(layer, models=())
+    assert tuner.search(kernels.device, alone, 1, lambda: None).winner == layer.variants[1]
 
 
 def test_a_profile_charges_the_layers_that_run(kernels):

@@ -12,8 +12,8 @@ from convpool import StatusError
 from ..graph.definition import Definition
 from ..opencl.faults import DriverError
 from ..runtime.device import Device
-from .search import Finding, Layer, random_inputs, search
-from .trial import Trial
+from .search import Finding, Layer, search
+from .trial import Trial, random_inputs
 
 _PROFILES = 3
 _HEAD_START = 3  # A layer may take this many times its share, so that it is the quickest that go without.

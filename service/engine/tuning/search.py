@@ -21,18 +21,17 @@ from ..graph.steps import PipelineConfig
 from ..kernels.separable import Unfused
 from ..opencl.faults import DriverError
 from ..planning.plan import Plan
-from ..planning.tensor import FLOATS, TensorInfo
 from ..planning.variants import AnyVariant, Chooser, LayerKey
 from ..runtime.device import Device
-from .trial import Trial
+from .trial import ROUNDS, Trial, random_inputs
+from .whole_models import savings_in_models
 
 _POISON = 0xFF
-_FINALISTS, _ROUNDS = 4, 5
-_TURN_US = 3000
+_FINALISTS = 4
 # Variants share programs, so one each would leave compilers idle. It is also more than the default and the
 # last winner, so that each search tries something new.
 _VARIANTS_PER_COMPILER = 3
-_WORTHWHILE = 0.97  # A smaller gain is within the noise, and the default is kept.
+_WORTHWHILE = 0.03  # Of the layer's time. A smaller gain is within the noise, and the default is kept.
 _TOLERANCE = {"float32": 1e-5, "float16": 2e-3}  # Of the largest output: sums may be taken in another order.
 
 
@@ -44,6 +43,7 @@ class Layer:
     definition: Definition
     variants: list[AnyVariant]
     parts: tuple[str, ...] = ()  # Where the choice is whether to fuse: those of the two that have a choice.
+    models: tuple[Definition, ...] = ()  # The pipelines that it is part of.
 
     @property
     def name(self) -> str:
@@ -107,21 +107,16 @@ def _layers_of(device: Device, piece: Definition, batch: int) -> list[Layer]:
 def find_layers(device: Device, definitions: list[Definition], batch: int = 1) -> list[Layer]:
     """Each layer that has a choice at this batch size, once."""
     layers: dict[str, Layer] = {}
-    for piece in (piece for definition in definitions for piece in _pieces(device, definition)):
-        for layer in _layers_of(device, piece, batch):
-            layers.setdefault(layer.name, layer)
+    for definition in definitions:
+        own: dict[str, Layer] = {}
+        for piece in _pieces(device, definition):
+            for layer in _layers_of(device, piece, batch):
+                own.setdefault(layer.name, layer)
+        for name, layer in own.items():
+            known = layers.setdefault(name, layer)
+            if layer.definition is not definition:
+                layers[name] = replace(known, models=(*known.models, definition))
     return list(layers.values())
-
-
-def _random(rng: np.random.Generator, info: TensorInfo) -> Array:
-    if info.dtype in FLOATS:
-        return (rng.random(info.shape, np.float32) * 2 - 1).astype(info.dtype)
-    return rng.integers(-128, 128, info.shape).astype(info.dtype)
-
-
-def random_inputs(definition: Definition, batch: int) -> dict[str, Array]:
-    rng = np.random.default_rng(0)
-    return {name: _random(rng, info.with_batch(batch)) for name, info in definition.inputs.items()}
 
 
 def _agree(ours: Mapping[str, Array], reference: Mapping[str, Array]) -> bool:
@@ -140,6 +135,7 @@ def search(
 ) -> Finding:
     """Times each variant whose result agrees with the default's, and then the best few again, in turns.
 
+    On a GPU, the last word is with the models that the layer is part of.
     Past `deadline`, by `time.monotonic`, it compiles no more.
     """
     inputs = random_inputs(layer.definition, batch)
@@ -176,7 +172,7 @@ def search(
     if (first := next(working, None)) is None:
         return finding
     default, reference = first  # As in a server, the first that builds.
-    runs = int(np.clip(_TURN_US / max(reference.microseconds(2), 1), 3, 50))
+    runs = reference.runs_in_turn()
     finalists: dict[AnyVariant, tuple[float, Trial]] = {}
     for variant, trial in working:
         if _agree(trial.outputs, reference.outputs):
@@ -186,12 +182,15 @@ def search(
             finding.rejected[variant] = "its result differs from the default's"
 
     trials = {default: reference} | {variant: trial for variant, (_, trial) in finalists.items()}
-    rounds = [
-        {variant: trial.microseconds(runs) for variant, trial in trials.items()} for _ in range(_ROUNDS)
-    ]
+    rounds = [{variant: trial.microseconds(runs) for variant, trial in trials.items()} for _ in range(ROUNDS)]
     times = {variant: statistics.median(turn[variant] for turn in rounds) for variant in trials}
-    fastest = min(times, key=times.__getitem__)
-    winner = fastest if times[fastest] < _WORTHWHILE * times[default] else default
+    savings = {
+        variant: times[default] - times[variant] for variant in times if times[variant] < times[default]
+    }
+    if not device.info.is_cpu:  # On a CPU, a whole model's time varies by more than one layer's gain.
+        savings = savings_in_models(device, layer.models, batch, layer.name, default, [*savings]) or savings
+    fastest = max(savings, key=savings.__getitem__, default=default)
+    winner = fastest if savings.get(fastest, 0) > _WORTHWHILE * times[default] else default
     return replace(
         finding, default=default, winner=winner, default_us=times[default], winner_us=times[winner]
     )

@@ -5,15 +5,32 @@ import statistics
 import time
 from collections.abc import Mapping
 
+import numpy as np
+
 from convpool._tensor import Array
 
+from ..graph.definition import Definition
 from ..planning.plan import Plan
+from ..planning.tensor import FLOATS, TensorInfo
 from ..runtime.device import Device
 from ..runtime.executable import Executable
 from ..runtime.runner import Runner
 
+ROUNDS = 5
+_TURN_US = 3000
 _BEYOND_GPU_CACHE = 2**28
 _MAX_COPIES = 16
+
+
+def _random(rng: np.random.Generator, info: TensorInfo) -> Array:
+    if info.dtype in FLOATS:
+        return (rng.random(info.shape, np.float32) * 2 - 1).astype(info.dtype)
+    return rng.integers(-128, 128, info.shape).astype(info.dtype)
+
+
+def random_inputs(definition: Definition, batch: int) -> dict[str, Array]:
+    rng = np.random.default_rng(0)
+    return {name: _random(rng, info.with_batch(batch)) for name, info in definition.inputs.items()}
 
 
 class Trial:
@@ -47,6 +64,10 @@ class Trial:
         runner, executable = self._copies[0]
         self._outcomes[0] = runner.run(executable, self._inputs, profile=True)
         return self._outcomes[0].launch_us
+
+    def runs_in_turn(self) -> int:
+        """How many to time at once, where trials take turns."""
+        return int(np.clip(_TURN_US / max(self.microseconds(2), 1), 3, 50))
 
     def microseconds(self, runs: int) -> float:
         """One run: on a GPU the median by events, on a CPU the mean by the clock, with a wait for each."""
