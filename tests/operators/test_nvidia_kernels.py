@@ -103,7 +103,7 @@ def test_groups_share_tensor_cores_and_keep_their_nan_and_infinity(nvidia, rng, 
 def test_first_layers(nvidia, rng, layer):
     call = conv(rng, h=27, w=59, **layer)
     if layer["dtype"] == "float16":
-        call.inputs["input"].reshape(-1)[[0, 2000, -1]] = np.inf, -np.inf, np.nan
+        call.inputs["input"][:, 12, 17, 0] = np.inf, np.nan  # Just below some windows, as well as in others.
     if layer["dtype"] == "uint8":
         call = with_signed_weights(call)
     assert nvidia.variants(*call, "gpu")[0].family == "conv_stem_mma"

@@ -17,6 +17,7 @@ DEVICES = {
     "cpu": ("cpu", "--local-mem-size", "32768"),
     "gpu": ("gpu", "--local-mem-size", "32768", "--max-wgsize", "256"),
     "small gpu": ("gpu", "--local-mem-size", "1024", "--max-wgsize", "16"),
+    "tensor cores": ("tensor cores", "--local-mem-size", "49152", "--max-wgsize", "256"),
 }
 # Unoptimised, so that no access is removed. Inlining would leave LLVM intrinsics that Oclgrind lacks.
 BUILD_OPTIONS = "-cl-opt-disable -Dalways_inline=noinline"
@@ -55,9 +56,16 @@ def test_small_device_limits_are_respected(tmp_path):
     assert_clean(*simulate("small gpu", tmp_path, "--per-kernel", "1", "--only", "float32 NHWC"))
 
 
+def test_tensor_core_kernels_read_no_channel_past_the_last_group(tmp_path):
+    groups = ("--per-kernel", "1", "--only", "6 groups")
+    assert_clean(*simulate("tensor cores", tmp_path, *groups))
+    _, findings = simulate("tensor cores", tmp_path, *groups, "--plant", "bands.last_start", "INT_MAX")
+    assert "Invalid read of size 16" in findings
+
+
 @pytest.mark.large
 @pytest.mark.timeout(7200)
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("device", ["cpu", "gpu", "small gpu"])
 def test_every_variant_is_clean(device, tmp_path):
     assert_clean(*simulate(device, tmp_path))
 

@@ -9,8 +9,10 @@ from convpool_server.engine.opencl.discovery import select_device
 from convpool_server.engine.runtime.device import Device
 from convpool_server.selftest.checks import all_cases, plan_checks, run_checks
 
+from .ptx.translate import with_loads_alone
+
 # Each narrows the simulated device, whose own limits come from Oclgrind's flags.
-SHAPES = {"cpu": {"kind": "cpu", "float_lanes": 8}, "gpu": {}}
+SHAPES = {"cpu": {"kind": "cpu", "float_lanes": 8}, "gpu": {}, "tensor cores": {"matrix_instructions": True}}
 # Oclgrind 21.10 gets these wrong for an integer vector with a scalar bound, which OpenCL says to widen.
 WIDENED_BOUNDS = """
 #define min(x, bound) min(x, (__typeof__(x))(bound))
@@ -27,7 +29,7 @@ def main():
     parser.add_argument("--plant", nargs=2, metavar=("OLD", "NEW"), help="an edit to every kernel's source")
     arguments = parser.parse_args()
     sound_source, edit = programs.source_of, arguments.plant or ("", "")
-    programs.source_of = lambda kernel: WIDENED_BOUNDS + sound_source(kernel).replace(*edit)
+    programs.source_of = lambda kernel: WIDENED_BOUNDS + with_loads_alone(sound_source(kernel).replace(*edit))
 
     device = Device(select_device("oclgrind"))
     info = replace(device.info, **SHAPES[arguments.shape])
@@ -39,8 +41,10 @@ def main():
         for launch in check.plan.preparation + check.plan.launches:
             device.programs.get(launch).result()
         (verdict,) = run_checks(device, [check])
-        failed |= verdict.fault is not None
-        print(f"{check.case.name}: {check.kernels}: {verdict.fault or 'ok'}", flush=True)
+        # With its assembly left out, a kernel that ran has shown only where it reads and writes.
+        fault = None if info.matrix_instructions and verdict.digest else verdict.fault
+        failed |= fault is not None
+        print(f"{check.case.name}: {check.kernels}: {fault or 'ok'}", flush=True)
     sys.exit(failed)
 
 

@@ -71,8 +71,8 @@ def _conv(
     )
     draw = Operands(name)
     image = draw.tensor((2, 5, 7, channels), dtype)
-    if groups > 1 and not isinstance(image, QTensor):
-        image[1, 2, 3, 0] = np.inf  # It must stay in its group.
+    if (groups > 1 or channels == 3) and not isinstance(image, QTensor):
+        image[1, 2, 3, 0] = np.inf  # It must meet none of the zeros that pad groups, or a first layer's taps.
     weights, bias = draw.filters((filters, window.size, window.size, channels // groups), filters, dtype)
     sums = reference.convolve(steps_of(image), steps_of(weights), window) + bias
     config, expected = _finish(sums, weights, dtype, ending)

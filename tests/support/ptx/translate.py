@@ -57,3 +57,8 @@ def translated(source, options):
         r"IN_WARPS \g<0> Thread thread[1]; thread->issued = thread->landed = thread->batch = 0;", text
     )
     return _INSTRUCTIONS.read_text() + text
+
+
+def with_loads_alone(source):
+    """For a simulator. Of the assembly, only the reads of global memory remain."""
+    return _ASM.sub(lambda asm: "volatile uint4 read = *from;" if "cp.async.cg" in asm[1] else ";", source)

@@ -6,10 +6,10 @@
 typedef struct {
     int inputs, filters;  // in each group
     int width;            // channels
-    int last_start;       // no band runs past the last channel
+    int last_start;       // so that the last band ends with the channels
 } Bands;
 
-// The first channel for the block that starts at `filter`. It is that of a chunk of 16 bytes.
+// The first channel for the block that starts at `filter`, rounded down to 16 bytes.
 INLINE int band_start(const Bands bands, const uint filter)
 {
     const int chunk = 16 / BYTES(SRC_TYPE);

@@ -2,7 +2,7 @@
 // the same filters. Filters are fastest across warps, so that a work-group reads the same pixels.
 //
 // Usually a pixel's channels fill whole chunks of 16 bytes, and with WHOLE_STEPS whole steps too. Where they do not,
-// GATHERED is their number and SIZE_W the window's width. With GROUPED, a warp reads only its filters' band of them.
+// GATHERED is their number and SIZE_W the window's width. With GROUPED, a warp reads only its band of bands.h.
 
 #define SUMS LANES
 

@@ -12,24 +12,32 @@ typedef struct {
     Bands bands;
 } Operands;
 
+// The half weight of `filter` for a channel of its band. A step has 32 channels, a lane 8 of them, and a word 2.
+INLINE float packed_weight(const Operands operands, const int taps, const int filter, const int tap, const int channel)
+{
+    const int step = (filter / BLOCK_FILTERS * taps + tap) * ((operands.bands.width + 31) / 32) + channel / 32;
+    const int fragment = (filter % SUMS & -2) + channel / 4 % 2, word = (channel & 2) + filter % 2;
+    const int lane = filter % BLOCK_FILTERS / SUMS * 4 + channel / 8 % 4;
+    const int index = (((step * SUMS + fragment) * WARP + lane) * 4 + word) * 2 + channel % 2;
+    return load_float(FLOAT16, operands.weights, index);
+}
+
 INLINE float sum_own_group(const Operands operands, const Window window, const int pixel, const int filter)
 {
     const Bands bands = operands.bands;
     const Patch patch = patch_at(window, pixel, find_pixel(window, pixel));
-    const int taps = window.size_h * window.size_w, tap_steps = (bands.width + 31) / 32, block = filter / BLOCK_FILTERS;
-    const int first = filter / bands.filters * bands.inputs, start = band_start(bands, block * BLOCK_FILTERS);
+    const int taps = window.size_h * window.size_w, first = filter / bands.filters * bands.inputs;
+    const int start = band_start(bands, filter - filter % BLOCK_FILTERS);
     float sum = 0.0f;
 #pragma unroll 1
-    for (int term = 0; term < taps * bands.inputs && sum == sum; ++term) {
-        const int tap = term / bands.inputs, channel = first + term % bands.inputs, within = channel - start;
-        const int under = tap_pixel(window, patch, tap / window.size_w * window.dilation_h,
-                                    tap % window.size_w * window.dilation_w);
-        const int step = (block * taps + tap) * tap_steps + within / 32;
-        const int fragment = (filter % SUMS & -2) + within / 4 % 2;
-        const int lane = filter % BLOCK_FILTERS / SUMS * 4 + within / 8 % 4, word = (within & 2) + filter % 2;
-        const int index = (((step * SUMS + fragment) * WARP + lane) * 4 + word) * 2 + within % 2;
-        const float cell = under < 0 ? 0.0f : load_float(FLOAT16, operands.src, under * operands.pitch + channel);
-        sum += cell * load_float(FLOAT16, operands.weights, index);
+    for (int tap = 0; tap < taps && sum == sum; ++tap) {
+        const int dy = tap / window.size_w * window.dilation_h, dx = tap % window.size_w * window.dilation_w;
+        const int under = tap_pixel(window, patch, dy, dx);
+#pragma unroll 1
+        for (int channel = first; channel < first + bands.inputs; ++channel) {
+            const float cell = under < 0 ? 0.0f : load_float(FLOAT16, operands.src, under * operands.pitch + channel);
+            sum += cell * packed_weight(operands, taps, filter, tap, channel - start);
+        }
     }
     return sum;
 }

@@ -1,6 +1,6 @@
 // Rearranges half or int8 weights for mma.h: [block][run][step][fragment][lane][word][4 bytes].
 // Channels outside a filter's group, and filters past the end, are zero.
-// One work-item writes one weight, and the first few a bias too.
+// One work-item writes one weight, and the first few a bias too. own_group.h reads this layout as well.
 //
 // Tensor cores multiply raw codes, so for int8 the input's zero point is taken out through the bias.
 

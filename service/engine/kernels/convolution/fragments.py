@@ -10,11 +10,14 @@ from ...planning.structs import Struct
 from ...planning.tensor import Tensor, TensorInfo
 
 CHUNK_BYTES, STEP_BYTES = 16, 64
+# A band's zeros take memory, so these bound a grouped layer: its band as a multiple of one group's channels,
+# and its weights as they come.
+_WIDEST_BAND, _MOST_WEIGHTS = 16, 2**23
 
 
 @dataclass(frozen=True)
 class Bands(Struct):
-    inputs: int
+    inputs: int  # In each group, as are the filters.
     filters: int
     width: int
     last_start: int
@@ -31,6 +34,11 @@ def bands_of(layer: Convolution, sums: int) -> Bands:
         ends = -(-np.minimum(firsts + block, filters.count) // per_group) * filters.inputs
         width = min(ceil_div(int((ends - starts).max()), step) * step, channels)
     return Bands(filters.inputs, per_group, width, channels - width)
+
+
+def suits_bands(layer: Convolution) -> bool:
+    filters = layer.filters
+    return filters.weights.size <= _MOST_WEIGHTS and bands_of(layer, 4).width <= _WIDEST_BAND * filters.inputs
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ class Halo(ProductVariant):
             8 * self.sums,
             (layer.pixels, bands_of(layer, self.sums)),
             CHUNK_BYTES // product.source.itemsize,
-            is_banded=True,
+            pads_groups=False,
         )
 
     def __str__(self) -> str:

@@ -8,7 +8,7 @@ from typing import Self
 from ...layers.convolution import Convolution
 from ...planning.device_info import DeviceInfo
 from ...planning.plan import Plan, ceil_div
-from .fragments import CHUNK_BYTES, STEP_BYTES, bands_of, pack_fragments
+from .fragments import CHUNK_BYTES, STEP_BYTES, bands_of, pack_fragments, suits_bands
 from .product import KernelCall, Product, ProductVariant, load_on
 
 WARP, BLOCK_PIXELS = 32, 8
@@ -23,7 +23,7 @@ def suits_tensor_cores(device: DeviceInfo, layer: Convolution) -> bool:
         and not device.is_cpu
         and weights.dtype in ("float16", "int8")
         and weights.zero_point == 0
-        and (layer.groups == 1 or fills_chunks(layer))
+        and (layer.groups == 1 or (fills_chunks(layer) and suits_bands(layer)))
         and filters.count % 8 == 0
     )
 
@@ -69,7 +69,7 @@ class Mma(ProductVariant):
         weights, arguments = pack_fragments(plan, layer, self.sums), (layer.pixels, bands)
         load_width = CHUNK_BYTES // itemsize if in_chunks else None
         return KernelCall(
-            "conv_mma", constants, items, self.group, weights, block, arguments, load_width, is_banded=True
+            "conv_mma", constants, items, self.group, weights, block, arguments, load_width, pads_groups=False
         )
 
     def __str__(self) -> str:

@@ -57,11 +57,11 @@ class KernelCall(NamedTuple):
     items: int
     group: int
     weights: tuple[Tensor, Tensor]  # Packed, with the bias.
-    block: int  # The filters of each group are padded to a multiple of this.
+    block: int  # The filters are padded to a multiple of this.
     arguments: tuple[Argument, ...]  # Those after the shared ones.
     load_width: int | None  # Channels that it loads at once. None if it cannot read a view.
-    reads_planes: bool = False  # But for a transposed NCHW tensor, under FROM_PLANES.
-    is_banded: bool = False  # Its blocks run on from one group into the next, so only the last is padded.
+    reads_planes: bool = False  # Under FROM_PLANES, it reads the transpose of an NCHW tensor in place.
+    pads_groups: bool = True  # False if its blocks run on from one group into the next.
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class ProductVariant(Variant[Product]):
             {**layer.stage.constants, **shared, "RESIDUAL": added.form, **call.constants},
             call.items,
             *(source, output, layer.window.argument(layer.filters.count), *call.weights),
-            *layer.stage.arguments(plan, call.block, 1 if call.is_banded else layer.groups),
+            *layer.stage.arguments(plan, call.block, layer.groups if call.pads_groups else 1),
             *(added.cells, added.channels, source_rows, output_rows, *call.arguments),
             group=call.group,
             name=f"conv_{self}",

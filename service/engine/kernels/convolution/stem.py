@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
+
 from ...layers.convolution import Convolution
 from ...planning.device_info import DeviceInfo
 from ...planning.plan import Constants, Plan, ceil_div
@@ -14,7 +16,9 @@ from .fragments import Bands, pack_fragments
 from .mma import WARP, suits_tensor_cores
 from .product import KernelCall, Product, ProductVariant
 
-_TILE_W, _STAGED_CHANNELS, _LANES = 16, 4, 4
+_TILE_W, _STAGED_CHANNELS = 16, 4  # As in stem.h.
+_LANES = 4  # Filters in a vector.
+_USUAL_HEIGHT = 8
 _MAX_SIZE = 11  # A row of taps is unrolled.
 _MAX_FILTERS = 256  # One work-group makes them all.
 _MANY_PIXELS = 500  # For each compute unit. With fewer, small tiles are faster.
@@ -39,8 +43,9 @@ class _Stem(ProductVariant):
     @abstractmethod
     def group(self) -> int: ...
 
+    @abstractmethod
     def _cell_bytes(self, layer: Convolution) -> int:
-        return 4
+        """Of one channel of a staged pixel."""
 
     @classmethod
     def offers(cls, device: DeviceInfo, layer: Convolution) -> Iterator[Self]:
@@ -66,7 +71,7 @@ class _Stem(ProductVariant):
     @classmethod
     def leads(cls, device: DeviceInfo, layer: Convolution) -> bool:
         """In a narrow or flat image, tiles are mostly overhang."""
-        return 2 * layer.area > _tiles(layer, 8) * 8 * _TILE_W
+        return 2 * layer.area > _tiles(layer, _USUAL_HEIGHT) * _USUAL_HEIGHT * _TILE_W
 
     def _call(
         self, kernel: str, layer: Convolution, own: Constants, weights: tuple[Tensor, Tensor], block: int
@@ -111,6 +116,9 @@ class Stem(_Stem):
     def group(self) -> int:
         return self.across * _TILE_W * self.height // self.pixels
 
+    def _cell_bytes(self, layer: Convolution) -> int:
+        return np.dtype(layer.filters.sum_dtype).itemsize
+
     def kernel_call(self, plan: Plan, product: Product) -> KernelCall:
         filters, block = product.layer.filters, self.across * self.vectors * _LANES
         own = {"LANES": _LANES, "PIXELS": self.pixels, "VECTORS": self.vectors, "ACROSS": self.across}
@@ -145,6 +153,7 @@ class StemMma(_Stem):
 
     def kernel_call(self, plan: Plan, product: Product) -> KernelCall:
         layer = product.layer
+        # One band of the staged channels, with zeros for those that the input lacks.
         widened = Bands(layer.filters.inputs, layer.filters.count, _STAGED_CHANNELS, 0)
         weights = pack_fragments(plan, layer, self.sums, widened)
         return self._call(
