@@ -19,6 +19,14 @@ from .speed import layers, networks, pictures, report, scaling, starting, throug
 _ROUNDS = 7
 
 
+class _Echoed(io.StringIO):
+    """A part takes minutes, so its rows are shown as they come."""
+
+    def write(self, text: str) -> int:
+        typer.echo(text, nl=False, err=True)
+        return super().write(text)
+
+
 def _parts(device: Device, rounds: int) -> dict[str, Callable[[], Iterable[report.Score]]]:
     """By their headings. Each prints its tables."""
     on_cpu = device.info.is_cpu
@@ -70,7 +78,7 @@ def main(
     records = {name: settings.cache_dir / "benchmarks" / f"{device.info.index}-{name}.json" for name in known}
     for name in parts or known:
         typer.echo(f"Measuring {name} on {device.info}")
-        with redirect_stdout(io.StringIO()) as text:
+        with redirect_stdout(_Echoed()) as text:
             if rounds != _ROUNDS and name != "throughput":
                 print(f"Measured with `--rounds {rounds}`.\n")
             scores = list(known[name]())

@@ -83,7 +83,7 @@ def tuning(model: Path, folder: Path, on_gpu: bool, rounds: int) -> tuple[float,
         timers = {"before": device_timer(models[0], x), "after": device_timer(models[1], x)}
         before, after = interleaved(timers, rounds, 0 if on_gpu else CPU_PAUSE).values()
     print(f"| `tune` of {TUNED} in {dtype}, empty cache | {seconds:.0f} s | |")
-    print(f"| Its device time afterwards | {after / 1000:.2f} ms | {before / 1000:.2f} ms untuned |\n")
+    print(f"| Its device time afterwards | {after / 1000:.3f} ms | {before / 1000:.3f} ms untuned |\n")
     return seconds, before / after
 
 

@@ -29,9 +29,11 @@ def by_events(run: Callable[[], object], per_run: int = 1) -> Callable[[int], fl
     return microseconds
 
 
-def in_graph(forward: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor) -> Callable[[int], float]:
+def in_graph(
+    forward: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor, most_copies: int = 16
+) -> Callable[[int], float]:
     """Takes turns on copies of the input, each with its own output, so that none stays in the cache."""
-    inputs = [x.clone() for _ in range(min(_BEYOND_GPU_CACHE // x.nbytes + 2, 16))]
+    inputs = [x.clone() for _ in range(min(_BEYOND_GPU_CACHE // x.nbytes + 2, most_copies))]
     for _ in range(3):
         forward(x)
     graph = torch.cuda.CUDAGraph()

@@ -15,6 +15,8 @@ from ..network_suite import FROM_TORCHVISION
 from . import Prepared
 from .pytorch import in_graph
 
+_COPIES = 4  # In one graph: enough to hide the gap between two replays.
+
 
 @functools.cache
 def folded(name: str) -> nn.Module:
@@ -34,5 +36,6 @@ def network(name: str, x: Array) -> Prepared:
     module = copy.deepcopy(folded(name)).to("cuda", source.dtype, memory_format=torch.channels_last)
     output = module(source)
     return Prepared(
-        (output["out"] if isinstance(output, dict) else output).cpu().numpy(), in_graph(module, source)
+        (output["out"] if isinstance(output, dict) else output).cpu().numpy(),
+        in_graph(module, source, _COPIES),
     )
