@@ -30,7 +30,7 @@ from .options import fail, with_settings
 _SECONDS_PER_FILE = 240
 
 
-@with_settings("device", "cache_dir", "models")
+@with_settings("device", "cache_dir", "cuda_graphs", "models")
 def tune(
     settings: Settings,
     files: Annotated[
@@ -109,7 +109,9 @@ def _tune_device(
     deadline, cache = time.monotonic() + seconds, TuningCache(settings.cache_dir, info)
     latest: dict[str, Finding] = {}
     with (
-        closing(Device(info, settings, settings.cache_dir, cache.choose)) as device,
+        closing(
+            Device(info, settings, settings.cache_dir, cache.choose, cuda_graphs=settings.cuda_graphs)
+        ) as device,
         Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress,
     ):
         for path, definition in definitions.items():

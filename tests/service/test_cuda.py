@@ -1,19 +1,23 @@
 """Launching through CUDA. Without NVIDIA's GPU, only the text of the PTX and the way back to OpenCL."""
 
+import json
 from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from convpool import PipelineBuilder
 from convpool._http.exchange import wire_inputs
+from convpool_server.cli import app
 from convpool_server.engine.cuda import interface as cuda
 from convpool_server.engine.cuda.driver import CudaError, Driver
 from convpool_server.engine.cuda.ptx import adapted
 from convpool_server.engine.graph.definition import Definition
 from convpool_server.engine.opencl import interface as opencl
 from convpool_server.engine.opencl.faults import BuildError
+from convpool_server.engine.runtime import device as devices
 from convpool_server.engine.runtime.device import Device
 from convpool_server.engine.runtime.executable import Executable
 from convpool_server.engine.runtime.runner import Runner
@@ -54,6 +58,22 @@ def test_opencl_serves_where_cuda_cannot(kernels, monkeypatch, caplog):
     with closing(Device(replace(info, inline_ptx=True), cuda_graphs=True)) as device:
         assert isinstance(device.context, opened)
     assert "libcuda.so.1: no such file" in caplog.text
+
+
+@pytest.mark.parametrize(("flags", "in_graphs"), [([], True), (["--no-cuda-graphs"], False)])
+@pytest.mark.parametrize("command", [["tune", "layer.json"], ["selftest", "--only", "weights reshape uint8"]])
+def test_commands_launch_as_the_server_does(command, flags, in_graphs, monkeypatch, tmp_path):
+    """A tuner that paid more for each launch than the server would fuse layers that are faster apart."""
+    tensor = {"dtype": "float32", "shape": [1, 2, 2, 1]}
+    config = {"layout": "NHWC", "kind": "max", "size": 2}
+    (tmp_path / "layer.json").write_text(
+        json.dumps({"op": "pool2d", "config": config, "inputs": {"input": tensor}})
+    )
+    monkeypatch.chdir(tmp_path)
+    asked, opened = [], devices._open
+    monkeypatch.setattr(devices, "_open", lambda *given: asked.append(given[-1]) or opened(*given))
+    done = CliRunner().invoke(app, [*command, *flags, "--cache-dir", "."])
+    assert (done.exit_code, asked) == (0, [in_graphs]), done.output
 
 
 def test_replayed_and_profiled_runs_give_the_bytes_of_plain_launches(kernels, rng):
