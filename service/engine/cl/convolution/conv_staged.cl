@@ -104,7 +104,7 @@ conv_staged(const uint items, global const uchar *restrict src, global uchar *re
             global const sumv *restrict weights, global const sum_t *restrict bias,
             global const int *restrict table, const Stage stage, global const uchar *restrict added,
             const int added_channels, const Rows src_rows, const Rows dst_rows, const int pixels, const int inputs,
-            const int filters)
+            const int filters_in_group)
 {
     const Residual residual = {added, added_channels};
     local sumv shared[TEAMS * TEAM_ROOM > SUMS_ROOM ? TEAMS * TEAM_ROOM : SUMS_ROOM];
@@ -113,6 +113,8 @@ conv_staged(const uint items, global const uchar *restrict src, global uchar *re
     const uint group = group_number(GROUP);
     if (group * GROUP >= items)
         return;
+    // The largest tiles are at the limit of registers for three work-groups, so one group must cost nothing more.
+    const int filters = GROUPED ? filters_in_group : window.channels;
     const uint spans_in_group = (filters + COLUMNS - 1) / COLUMNS;
     const uint spans = spans_in_group * (GROUPED ? window.channels / filters : 1), span = group % spans;
     const int groups_before = GROUPED ? span / spans_in_group : 0;
