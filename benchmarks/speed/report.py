@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from . import layers, networks, pictures, starting
 
 Tables = dict[str, list[layers.Row]]
+_LONGEST_BAR = 3  # Or the others would be too short for their labels.
 # By type and batch: the least geometric mean, and the least for any one network.
 _GPU_NETWORK_TARGETS = {
     ("float16", 1): (1.25, 0.7),
@@ -127,12 +128,16 @@ def plot(scores: list[Score], title: str, path: Path) -> None:
     figure = Figure((9, 1.2 + 0.28 * len(scores)), layout="constrained")
     axes = figure.subplots()
     colours = ["#3b7dd8" if score.margin >= 1 else "#e08a2e" for score in scores]
-    bars = axes.barh([score.what for score in scores], [score.margin for score in scores], color=colours)
+    lengths = [min(score.margin, _LONGEST_BAR) for score in scores]
+    bars = axes.barh([score.what for score in scores], lengths, color=colours)
     axes.bar_label(
         bars, [score.form.format(score.reached) for score in scores], label_type="center", color="white"
     )
     axes.axvline(1, color="black", linewidth=1)
-    axes.set(xlabel="share of the target (1 meets it)", ylim=(len(scores) - 0.4, -0.6))
+    axes.set(
+        xlabel=f"share of the target: 1 meets it, and bars end at {_LONGEST_BAR}",
+        ylim=(len(scores) - 0.4, -0.6),
+    )
     axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(title)
     figure.savefig(path, dpi=100)
