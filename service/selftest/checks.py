@@ -10,7 +10,7 @@ from convpool._http.exchange import wire_inputs
 from convpool._tensor import Array
 
 from ..engine.graph.definition import Definition
-from ..engine.opencl.faults import DriverError
+from ..engine.opencl.faults import DRIVER_ERRORS
 from ..engine.planning.device_info import DeviceInfo
 from ..engine.planning.limits import Limits
 from ..engine.planning.plan import Plan
@@ -89,11 +89,11 @@ def _run(runner: Runner, check: Check) -> Verdict:
     arrays = {name: tensor.data for name, tensor in tensors.items() if tensor.data is not None}
     try:
         executable = Executable(runner.device, check.plan)
-    except DriverError as error:
+    except DRIVER_ERRORS as error:
         return Verdict(check, f"did not build: {error}")
     try:
         results = tuple(runner.run(executable, arrays).outputs.values())
-    except DriverError as error:
+    except DRIVER_ERRORS as error:
         return Verdict(check, f"did not run: {error}")
     return Verdict(check, case.mismatch(results), _digest_of(results))
 

@@ -9,7 +9,7 @@ import pytest
 from convpool import QTensor, StatusError, TensorSpec
 from convpool_server.engine.planning.variants import first_variant
 from support.calls import conv, depthwise, local, pool, rescaled, separable
-from support.kernels import WORK_SHAPES
+from support.kernels import NVIDIA_FACTS, WORK_SHAPES
 
 
 def programs(kernels, call, shape):
@@ -128,3 +128,20 @@ def test_validate_reports_each_channel_s_multiplier_and_shift(client, rng, make,
     )
     assert report("litert")["shift"] == [3, 1, -1, -2]
     assert report("onnx") == {"multiplier": [pytest.approx(r) for r in (0.1, 0.25, 1, 3)], "shift": [0] * 4}
+
+
+@pytest.mark.parametrize(
+    ("channels", "groups", "size", "on_tensor_cores"),
+    [(128, 64, 3, True), (2048, 2, 3, True), (96, 32, 3, False), (2**19, 2**17, 5, False)],
+    ids=["narrow", "wide", "a band of 21 groups", "too many zeros"],
+)
+def test_groups_use_tensor_cores_unless_their_zeros_cost_too_much(
+    kernels, monkeypatch, channels, groups, size, on_tensor_cores
+):
+    monkeypatch.setattr(
+        kernels.device, "info", replace(kernels.device.info, **dict.fromkeys(NVIDIA_FACTS, True))
+    )
+    shapes = {"input": (1, size, size, channels), "weights": (channels, size, size, channels // groups)}
+    inputs = {name: TensorSpec("float16", shape) for name, shape in shapes.items()}
+    variants = kernels.variants("conv2d", {"layout": "NHWC", "groups": groups}, inputs, "gpu")
+    assert ("conv_mma" in {variant.family for variant in variants}) == on_tensor_cores

@@ -1,5 +1,6 @@
 """The search, the cache that it writes, and the server that reads it."""
 
+import itertools
 import json
 import logging
 import math
@@ -21,7 +22,7 @@ from convpool_server.engine.kernels.stencil.strips import Strips
 from convpool_server.engine.kernels.stencil.tiles import Tiles
 from convpool_server.engine.opencl.faults import BuildError
 from convpool_server.engine.planning.variants import LayerKey
-from convpool_server.engine.tuning import budget
+from convpool_server.engine.tuning import budget, whole_models
 from convpool_server.engine.tuning import search as tuner
 from convpool_server.engine.tuning.cache import TuningCache
 from support.kernels import preferring
@@ -174,23 +175,70 @@ def test_a_pipeline_is_tuned_by_its_layers_and_then_their_fusion(kernels):
     assert [set(layer.parts) for layer in layers] == [set(), set(), {layers[0].name, layers[1].name}]
 
 
-@pytest.mark.parametrize(("in_model", "winner"), [([100, 101, 102], 0), ([100, 101, 99], 2)])
-def test_on_a_gpu_a_winner_must_make_its_model_faster(kernels, monkeypatch, in_model, winner):
-    """The kernels run, and their times are planted: alone, the second variant is the fastest."""
+REFUSED, NO_MEMORY = BuildError("planted"), MemoryError()
+
+
+@pytest.mark.parametrize(
+    ("models", "winner"),
+    [
+        pytest.param([], 1, id="no model"),
+        pytest.param([[100, 101, 102]], 0, id="both slow the model"),
+        pytest.param([[100, 101, 99]], 2, id="the slower alone gains"),
+        pytest.param([[100, 99.9, 101]], 0, id="too small a gain"),
+        pytest.param([[100, (90, 90, 101), 99]], 2, id="a gain in some turns only"),
+        pytest.param([[100, 103, 99], [100, 98, 100]], 2, id="two models"),
+        pytest.param([[100, REFUSED, 99]], 2, id="a rival does not build"),
+        pytest.param([[100, NO_MEMORY, 101]], 0, id="a rival does not fit"),
+        pytest.param([[REFUSED, 101, 99]], 1, id="the model does not build"),
+    ],
+)
+def test_on_a_gpu_a_winner_must_make_its_models_faster(kernels, monkeypatch, models, winner):
+    """Times are planted for each of three variants. Alone, the second is the fastest."""
     monkeypatch.setattr(kernels.device, "info", kernels.device_as("gpu"))
     monkeypatch.setattr(kernels.device, "choose", preferring(Unfused()))
-    _, layer, _ = tuner.find_layers(kernels.device, [separable_definition()])
-    layer = replace(layer, variants=layer.variants[:3])
+    _, layer, _ = tuner.find_layers(kernels.device, [separable_definition() for _ in range(len(models) or 1)])
+    layer, remaining, current = replace(layer, variants=layer.variants[:3]), iter(models), []
 
-    def planted(trial, _runs):
-        plan = trial._copies[0][1].plan
-        times = in_model if len(plan.launches) > 1 else [10, 8, 9]
-        return times[layer.variants.index(plan.launches[-1].choice.variant)]
+    class Planted(tuner.Trial):
+        def __init__(self, device, plan, inputs, **options):
+            super().__init__(device, plan, inputs, **options)
+            variant, is_whole = layer.variants.index(plan.launches[-1].choice.variant), len(plan.launches) > 1
+            if is_whole and variant == 0:
+                current[:] = next(remaining)
+            planted = (current if is_whole else [10, 8, 9])[variant]
+            if isinstance(planted, Exception):
+                raise planted
+            self.times = itertools.cycle(np.atleast_1d(planted))
 
-    monkeypatch.setattr(tuner.Trial, "microseconds", planted)
+        def microseconds(self, _runs):
+            return next(self.times)
+
+    for module in (tuner, whole_models):
+        monkeypatch.setattr(module, "Trial", Planted)
+    layer = replace(layer, models=layer.models[: len(models)])
     assert tuner.search(kernels.device, layer, 1, lambda: None).winner == layer.variants[winner]
-    alone = replace(layer, models=())
-    assert tuner.search(kernels.device, alone, 1, lambda: None).winner == layer.variants[1]
+
+
+def test_a_model_that_fuses_a_layer_away_has_no_say_in_it(kernels, monkeypatch):
+    _, layer, pair = tuner.find_layers(kernels.device, [separable_definition()])
+    fused = next(variant for variant in pair.variants if variant != Unfused())
+    default, *rivals = layer.variants
+    monkeypatch.setattr(kernels.device, "choose", preferring(fused))
+    assert whole_models.savings_in_models(kernels.device, layer.models, 1, layer.name, default, rivals) == {}
+
+
+def test_every_run_is_timed_where_replays_share_their_events(kernels, monkeypatch):
+    """As a CUDA graph's do."""
+    monkeypatch.setattr(kernels.device, "info", kernels.device_as("gpu"))
+    definition = pooling_definition()
+    trial = tuner.Trial(
+        kernels.device, definition.fill(kernels.device.new_plan(), 1), tuner.random_inputs(definition, 1)
+    )
+    [(runner, _)], times, latest = trial._copies, iter([5, 4, 6, 5, 50]), []
+    monkeypatch.setattr(runner.queue, "reuses_events", True)
+    monkeypatch.setattr(runner, "launch", lambda _: latest.append(next(times)) or [None])
+    monkeypatch.setattr(runner.queue, "elapsed_us", lambda *_: latest[-1])
+    assert trial.microseconds(5) == 5
 
 
 def test_a_profile_charges_the_layers_that_run(kernels):

@@ -75,6 +75,8 @@ class _Pinned:
 
 
 class Queue:
+    reuses_events = True
+
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
         self._stream = driver.make("cuStreamCreate", _NON_BLOCKING_STREAM, undo="cuStreamDestroy_v2")

@@ -43,6 +43,8 @@ class Kernel:
 
 
 class Queue:
+    reuses_events = False
+
     def __init__(self, context: cl.Context) -> None:
         self.handle = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
 

@@ -40,6 +40,8 @@ class Queue(Protocol):
     so keep those until then.
     """
 
+    reuses_events: bool  # Each replay then overwrites the times of the one before.
+
     def upload(self, target: Memory, source: Array, after: Sequence[Event] | None = None) -> Event: ...
 
     def download(self, target: Array, source: Memory) -> Event: ...

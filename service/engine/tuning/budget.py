@@ -7,13 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from convpool import StatusError
-
 from ..graph.definition import Definition
-from ..opencl.faults import DriverError
 from ..runtime.device import Device
 from .search import Finding, Layer, search
-from .trial import Trial, random_inputs
+from .trial import REFUSALS, Trial, random_inputs
 
 _PROFILES = 3
 _HEAD_START = 3  # A layer may take this many times its share, so that it is the quickest that go without.
@@ -24,7 +21,7 @@ def profile(device: Device, definitions: list[Definition], batch: int) -> dict[s
     costs: dict[str, float] = defaultdict(float)
     for definition in definitions:
         plan = definition.fill(device.new_plan(), batch)
-        with suppress(DriverError, StatusError):  # The search says which variants the driver refuses.
+        with suppress(*REFUSALS):  # The search says which variants the driver refuses.
             trial = Trial(device, plan, random_inputs(definition, batch))
             runs = [trial.profile() for _ in range(_PROFILES)]
             for launch, *times in zip(plan.launches, *runs, strict=True):

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from convpool import StatusError
 from convpool._tensor import Array
 
 from ..graph.chains import chains
@@ -19,11 +18,10 @@ from ..graph.graph import Graph
 from ..graph.passes import optimise
 from ..graph.steps import PipelineConfig
 from ..kernels.separable import Unfused
-from ..opencl.faults import DriverError
 from ..planning.plan import Plan
 from ..planning.variants import AnyVariant, Chooser, LayerKey
 from ..runtime.device import Device
-from .trial import ROUNDS, Trial, random_inputs
+from .trial import REFUSALS, ROUNDS, Trial, random_inputs
 from .whole_models import savings_in_models
 
 _POISON = 0xFF
@@ -136,7 +134,7 @@ def search(
     """Times each variant whose result agrees with the default's, and then the best few again, in turns.
 
     On a GPU, the last word is with the models that the layer is part of.
-    Past `deadline`, by `time.monotonic`, it compiles no more.
+    Past `deadline`, by `time.monotonic`, it tries no more variants, and only weighs those that it has.
     """
     inputs = random_inputs(layer.definition, batch)
 
@@ -162,8 +160,8 @@ def search(
             for variant, plan in plans.items():
                 try:
                     yield variant, Trial(device, plan, inputs, poison=_POISON)
-                except (DriverError, StatusError) as error:
-                    finding.rejected[variant] = f"the driver refused it: {str(error).splitlines()[0]}"
+                except REFUSALS as error:
+                    finding.rejected[variant] = f"the driver refused it: {error}".splitlines()[0]
                 advance()
             if time.monotonic() >= deadline:
                 return

@@ -7,15 +7,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from convpool import StatusError
 from convpool._tensor import Array
 
 from ..graph.definition import Definition
+from ..opencl.faults import DRIVER_ERRORS
 from ..planning.plan import Plan
 from ..planning.tensor import FLOATS, TensorInfo
 from ..runtime.device import Device
 from ..runtime.executable import Executable
 from ..runtime.runner import Runner
 
+REFUSALS = (*DRIVER_ERRORS, StatusError)  # Of a plan that does not build, or does not fit in memory.
 ROUNDS = 5
 _TURN_US = 3000
 _BEYOND_GPU_CACHE = 2**28
@@ -71,11 +74,11 @@ class Trial:
 
     def microseconds(self, runs: int) -> float:
         """One run: on a GPU the median by events, on a CPU the mean by the clock, with a wait for each."""
-        started, launched = time.perf_counter(), []
-        for runner, executable in itertools.islice(itertools.cycle(self._copies), runs):
-            launched.append(runner.launch(executable))
-            if self._is_cpu or len(launched) == runs:
-                runner.queue.finish()
-        if self._is_cpu:
-            return (time.perf_counter() - started) / runs * 1e6
-        return statistics.median(runner.queue.elapsed_us(events[0], events[-1]) for events in launched)
+        started, queue = time.perf_counter(), self._copies[0][0].queue
+        turns = itertools.islice(itertools.cycle(self._copies), runs)
+        at_once, times = 1 if self._is_cpu or queue.reuses_events else runs, []
+        while launched := [runner.launch(each) for runner, each in itertools.islice(turns, at_once)]:
+            queue.finish()
+            if not self._is_cpu:
+                times += [queue.elapsed_us(events[0], events[-1]) for events in launched]
+        return (time.perf_counter() - started) / runs * 1e6 if self._is_cpu else statistics.median(times)

@@ -8,14 +8,11 @@ import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import wait
 
-from convpool import StatusError
-
 from ..graph.definition import Definition
-from ..opencl.faults import DriverError
 from ..planning.plan import Plan
 from ..planning.variants import AnyVariant, LayerKey
 from ..runtime.device import Device
-from .trial import ROUNDS, Trial, random_inputs
+from .trial import REFUSALS, ROUNDS, Trial, random_inputs
 
 
 def _plan_with(device: Device, model: Definition, batch: int, layer: str, variant: AnyVariant) -> Plan:
@@ -45,7 +42,7 @@ def savings_in_models(
     default: AnyVariant,
     rivals: Sequence[AnyVariant],
 ) -> dict[AnyVariant, float]:
-    """The microseconds that each rival saves in one run of every model. Empty if none of them launches it."""
+    """The microseconds that each rival saves in one run of every model. Empty if none of them can tell."""
     savings: dict[AnyVariant, float] = {}
     for model in models if rivals else ():
         usual = _plan_with(device, model, batch, layer, default)
@@ -54,12 +51,15 @@ def savings_in_models(
         if not plans:
             continue
         wait([device.programs.get(launch) for plan in (usual, *plans.values()) for launch in plan.launches])
-        inputs, reference = random_inputs(model, batch), None
+        inputs = random_inputs(model, batch)
+        try:
+            reference = Trial(device, usual, inputs)
+        except REFUSALS:  # Perhaps for another layer, which says nothing of this one.
+            continue
         for rival, plan in plans.items():
             try:
-                reference = reference or Trial(device, usual, inputs)
                 saving = _saving(reference, Trial(device, plan, inputs))
-            except (DriverError, StatusError):  # A gain that cannot be shown counts as none.
+            except REFUSALS:
                 saving = -math.inf
             savings[rival] = savings.get(rival, 0) + saving
     return savings

@@ -10,9 +10,9 @@ from ...planning.structs import Struct
 from ...planning.tensor import Tensor, TensorInfo
 
 CHUNK_BYTES, STEP_BYTES = 16, 64
-# A band's zeros take memory, so these bound a grouped layer: its band as a multiple of one group's channels,
-# and its weights as they come.
-_WIDEST_BAND, _MOST_WEIGHTS = 16, 2**23
+# A band's zeros take time and memory. These bound its width, in groups, and the zeros of a whole layer.
+_WIDEST_BAND, _MOST_ZEROS = 16, 2**27
+_MOST_FILTERS = 2**20  # Planning looks at each block of them.
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,11 @@ def bands_of(layer: Convolution, sums: int) -> Bands:
 
 def suits_bands(layer: Convolution) -> bool:
     filters = layer.filters
-    return filters.weights.size <= _MOST_WEIGHTS and bands_of(layer, 4).width <= _WIDEST_BAND * filters.inputs
+    if filters.count > _MOST_FILTERS:
+        return False
+    width = bands_of(layer, 4).width
+    zeros = (width - filters.inputs) * layer.window.taps * filters.count
+    return width <= _WIDEST_BAND * filters.inputs and zeros <= _MOST_ZEROS
 
 
 @dataclass(frozen=True)
