@@ -47,21 +47,30 @@ INLINE Channels load_channels(global const sum_t *bias, global const int *table,
 #if IN_PAIRS
 #if LANES == 4
 #define pairv long2
+#define ODD_TWICE s1133
 #elif LANES == 8
 #define pairv long4
+#define ODD_TWICE s11335577
 #else
 #define pairv long8
+#define ODD_TWICE s1133557799bbddff
 #endif
 #define as_pairv(lanes) REINTERPRET(pairv, lanes)
 
-// The upper half of a * b + (upper, lower).
-INLINE intv multiply_high(const intv a, const intv b, const intv upper, const uintv lower)
+// For the even lanes, the product and the lower half of what rescale_small adds to it.
+INLINE intv multiply_even(const intv sum, const intv multiplier)
 {
-    const pairv even = (as_pairv(a) << 32 >> 32) * (as_pairv(b) << 32 >> 32) + (as_pairv(lower) & 0xFFFFFFFF);
-    const pairv odd = (as_pairv(a) >> 32) * (as_pairv(b) >> 32) + (as_pairv(lower) >> 32 & 0xFFFFFFFF);
-    intv high = as_intv(odd);
-    high.even = as_intv(even).odd;
-    return high + upper;
+    const pairv product = (as_pairv(sum) << 32 >> 32) * (as_pairv(multiplier) << 32 >> 32);
+    return as_intv(product + (1L << 30) - (as_pairv(sum) & (RECTIFIES ? 0 : 1L << 31)));
+}
+
+// The odd lanes are moved down, not shifted. LLVM takes a shift out of the loop, forgets that 32 bits are left, and
+// multiplies all 64.
+INLINE intv multiply_high(const intv sum, const intv multiplier)
+{
+    intv high = multiply_even(sum.ODD_TWICE, multiplier.ODD_TWICE);
+    high.even = multiply_even(sum, multiplier).odd;
+    return high;
 }
 #endif
 
@@ -88,6 +97,9 @@ INLINE intv multiply_fixed(const intv sum, const intv multiplier)
 // half a step, 2^(shift + 30), less 2^31 where the sum is negative.
 INLINE intv rescale_small(const intv sum, const Channels channels)
 {
+#if IN_PAIRS
+    return (multiply_high(sum, channels.multiplier) + ((intv)1 << (channels.shift - 2))) >> (channels.shift - 1);
+#else
     const intv negative = RECTIFIES ? (intv)0 : sum >> 31;  // it is cut to zero, however it was rounded
     const intv upper = ((intv)1 << (channels.shift - 2)) + negative;
     const uintv lower = as_uintv(negative) << 31 | 1u << 30;
@@ -104,12 +116,10 @@ INLINE intv rescale_small(const intv sum, const Channels channels)
                 : "+r"(sums[lane])
                 : "r"(multipliers[lane]), "r"(lowers[lane]), "r"(uppers[lane]));
     return VLOAD(sums) >> (channels.shift - 1);
-#elif IN_PAIRS
-    const intv high = multiply_high(sum, channels.multiplier, upper, lower);
-    return high >> (channels.shift - 1);
 #else
     const longv product = to_longv(sum) * to_longv(channels.multiplier) + upsample(upper, lower);
     return to_intv(product >> 32) >> (channels.shift - 1);
+#endif
 #endif
 }
 
