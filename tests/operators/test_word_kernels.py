@@ -11,7 +11,7 @@ from support.calls import conv, depthwise, with_signed_weights
 
 pytestmark = pytest.mark.kernels
 
-FAMILIES = ("conv_cpu_words", "depthwise_quads")
+FAMILIES = ("conv_cpu_words", "depthwise_words")
 WITHOUT = {
     "nothing": {},
     "VNNI": {"quad_dot_lanes": 0},
@@ -21,12 +21,13 @@ WITHOUT = {
 
 @pytest.fixture(params=WITHOUT)
 def check(request, kernels, monkeypatch):
-    """Checks a call on the widest vectors. Sizes are arguments, so most calls share their programs."""
+    """Checks a call on the widest vectors that have an instruction. Most calls share their programs."""
     monkeypatch.setattr(kernels.device, "info", replace(kernels.device.info, **WITHOUT[request.param]))
+    shape = {4: "narrow cpu", 8: "cpu"}.get(kernels.device.info.pair_dot_lanes, "wide cpu")
 
     def check_call(call):
-        variant = next(each for each in kernels.variants(*call, "wide cpu") if each.family in FAMILIES)
-        kernels.check(call, "wide cpu", variant)
+        variant = next(each for each in kernels.variants(*call, shape) if each.family in FAMILIES)
+        kernels.check(call, shape, variant)
 
     return check_call
 
@@ -55,10 +56,44 @@ def test_convolutions_of_any_placement(check, rng):
     check(conv(rng, "int8", n=1, c=300, h=3, w=4, filters=630))  # or the filters.
 
 
-def test_depthwise_of_any_placement(check, rng):
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_depthwise_of_any_placement(check, rng, dtype):
     for _ in range(20):
         sizes = {"n": draw(rng, 1, 3), "c": draw(rng, 16, 70), "h": draw(rng, 3, 40), "w": draw(rng, 3, 40)}
-        check(depthwise(rng, "int8", padding=draw(rng, 0, 4, (2, 2)), **sizes))
+        check(depthwise(rng, dtype, padding=draw(rng, 0, 4, (2, 2)), **sizes))
+
+
+@pytest.mark.parametrize(
+    ("size", "stride"), [((1, 2), 1), ((2, 1), 1), ((4, 3), (1, 2)), ((5, 2), (2, 4)), ((7, 2), 1)]
+)
+def test_depthwise_windows_that_fill_their_words_or_do_not(check, rng, size, stride):
+    check(depthwise(rng, "int8", c=20, size=size, stride=stride, padding=2))
+
+
+@pytest.mark.parametrize(("weight", "zero_point"), [(0, 255), (255, 0)])
+def test_weights_less_their_zero_point_need_nine_bits(check, rng, weight, zero_point):
+    call = depthwise(rng, "uint8", c=20, padding=1, output_dtype="int32")
+    weights = np.full_like(call.inputs["weights"].data, weight)
+    check(call.with_inputs(weights=QTensor(weights, 1, zero_point)))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "float_lanes", "pair_lanes", "quad_lanes", "expected"),
+    [
+        ("int8", 16, 16, 16, "quads"),
+        ("uint8", 16, 16, 16, "pairs"),  # Its weights have a zero point.
+        ("int8", 8, 8, 0, "pairs"),
+        ("int8", 8, 4, 0, "rows"),
+        ("int8", 4, 0, 0, "rows"),
+    ],
+)
+def test_depthwise_words_lead_only_with_an_instruction(
+    kernels, monkeypatch, rng, dtype, float_lanes, pair_lanes, quad_lanes, expected
+):
+    facts = {"pair_dot_lanes": pair_lanes, "quad_dot_lanes": quad_lanes}
+    monkeypatch.setattr(kernels.device, "info", replace(kernels.device.info, **facts))
+    shape = {4: "narrow cpu", 8: "cpu", 16: "wide cpu"}[float_lanes]
+    assert str(kernels.variants(*depthwise(rng, dtype, c=32), shape)[0]).startswith(expected)
 
 
 @pytest.mark.parametrize("weight", [-128, 127])

@@ -21,6 +21,16 @@ def has_instruction(device: DeviceInfo, cells: int, lanes: int) -> bool:
     return lanes <= (device.quad_dot_lanes if cells == 4 else device.pair_dot_lanes)
 
 
+def cells_in_word(device: DeviceInfo, layer: Convolution, lanes: int) -> int:
+    """Four bytes, unless the weights need shorts, or only shorts have an instruction."""
+    has_only_pairs = has_instruction(device, 2, lanes) and not has_instruction(device, 4, lanes)
+    return 4 if has_byte_weights(layer) and not has_only_pairs else 2
+
+
+def word_name(cells: int) -> str:
+    return "quads" if cells == 4 else "pairs"
+
+
 def word_constants(device: DeviceInfo, cells: int, lanes: int) -> dict[str, int]:
     instruction = has_instruction(device, cells, lanes)
     return {"ON_CPU": 1, "LANES": lanes, "CELLS_IN_WORD": cells, "DOT_INSTRUCTION": instruction}

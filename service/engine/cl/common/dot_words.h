@@ -8,6 +8,8 @@
 
 // A cell is its code plus this, and so is never negative.
 #define LIFT (SRC_TYPE == INT8 ? 128 : 0)
+#define CELL_BITS (32 / CELLS_IN_WORD)
+#define EACH_CELL(value) ((value) * (CELLS_IN_WORD == 4 ? 0x01010101u : 0x00010001u))
 
 #if DOT_INSTRUCTION && CELLS_IN_WORD == 2
 typedef short Shorts __attribute__((ext_vector_type(2 * LANES)));
@@ -46,11 +48,11 @@ INLINE intv dot_words(const uintv cells, const uintv weights, intv sum)
 #elif DOT_INSTRUCTION
     return vpdpbusd(sum, __builtin_astype(cells, Quads), __builtin_astype(weights, Quads));
 #else
-    const int bits = 32 / CELLS_IN_WORD;
+    const int below = 32 - CELL_BITS;
     uintv total = as_uintv(sum);
 #pragma unroll
-    for (int above = 0; above < 32; above += bits)
-        total += (cells << above >> (32 - bits)) * as_uintv(as_intv(weights << above) >> (32 - bits));
+    for (int above = 0; above < 32; above += CELL_BITS)
+        total += (cells << above >> below) * as_uintv(as_intv(weights << above) >> below);
     return as_intv(total);
 #endif
 }

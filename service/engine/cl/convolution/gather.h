@@ -21,7 +21,7 @@ typedef struct {
 
 INLINE void fill_cells(cell_t *to, const int count, const int code)
 {
-    const uint word = (code + LIFT) * (CELLS_IN_WORD == 4 ? 0x01010101u : 0x00010001u);
+    const uint word = EACH_CELL(code + LIFT);
 #pragma unroll 1
     for (int i = 0; i < count; i += STEP)
         *(Step *)(to + i) = word;
@@ -30,7 +30,7 @@ INLINE void fill_cells(cell_t *to, const int count, const int code)
 INLINE void move_step(cell_t *to, const Source from)
 {
 #if CELLS_IN_WORD == 4
-    *(Step *)to = *(global const Step *)from ^ LIFT * 0x01010101u;
+    *(Step *)to = *(global const Step *)from ^ EACH_CELL(LIFT);
 #else
     *(Step *)to = as_uint8(convert_ushort16(vload16(0, from) ^ (uchar)LIFT));
 #endif

@@ -1,20 +1,22 @@
-// Rearranges int8 depthwise weights for dot products: [row][moved by 0 or 1][quad][channel][4 taps].
+// Rearranges 8-bit depthwise weights, less their zero point, for dot products:
+// [row][moved by 0 or 1][word][channel][tap].
 // Taps beyond the window are zero. One work-item writes one weight, and the first few a bias too.
+// Constants: SRC_TYPE; CELLS_IN_WORD, for four bytes or two shorts.
 //
 // Raw codes are multiplied, so the input's zero point is taken out through the bias.
 
 #include "common/elements.h"
 
 typedef struct {
-    int channels, size_h, size_w, quads;
+    int channels, size_h, size_w, words;
     int channel_step, row_step, column_step;  // between neighbours in the source
-    int src_zero_point, has_bias;
+    int zero_point, src_zero_point, has_bias;
 } Packing;
 
 INLINE int weight_at(const Source weights, const Packing packing, const int channel, const int row, const int column)
 {
     const int index = channel * packing.channel_step + row * packing.row_step + column * packing.column_step;
-    return column >= 0 && column < packing.size_w ? load_int(INT8, weights, index) : 0;
+    return column >= 0 && column < packing.size_w ? load_int(SRC_TYPE, weights, index) - packing.zero_point : 0;
 }
 
 kernel void pack_taps(const uint items, const Source weights, const Source bias, const Target packed,
@@ -23,9 +25,14 @@ kernel void pack_taps(const uint items, const Source weights, const Source bias,
     const uint item = get_global_id(0);
     if (item >= items)
         return;
-    const int word = item / 4 / packing.channels, moved = word / packing.quads % 2;
-    const int column = word % packing.quads * 4 + (int)(item % 4) - moved;
-    packed[item] = weight_at(weights, packing, item / 4 % packing.channels, word / packing.quads / 2, column);
+    const int channel = item / CELLS_IN_WORD % packing.channels, word = item / CELLS_IN_WORD / packing.channels;
+    const int row = word / packing.words / 2, moved = word / packing.words % 2;
+    const int column = word % packing.words * CELLS_IN_WORD + (int)(item % CELLS_IN_WORD) - moved;
+    const int weight = weight_at(weights, packing, channel, row, column);
+    if (CELLS_IN_WORD == 4)
+        packed[item] = weight;
+    else
+        ((global short *)packed)[item] = weight;
 
     if (item >= packing.channels)
         return;

@@ -9,7 +9,7 @@ from ...planning.device_info import DeviceInfo
 from ...planning.plan import TYPE_CODES, Plan, ceil_div
 from ...planning.structs import Struct
 from ...planning.tensor import CODES, Tensor, TensorInfo
-from ..dot_words import has_byte_weights, has_instruction, item_count, word_constants, zero_cell
+from ..dot_words import cells_in_word, has_instruction, item_count, word_constants, word_name, zero_cell
 from ..vectors import cpu_lanes
 from .product import KernelCall, Product, ProductVariant
 
@@ -81,8 +81,7 @@ class WordTiles(ProductVariant):
             return
         filters = layer.filters_per_group
         lanes = cpu_lanes(device, filters)
-        has_only_pairs = has_instruction(device, 2, lanes) and not has_instruction(device, 4, lanes)
-        cells = 4 if has_byte_weights(layer) and not has_only_pairs else 2
+        cells = cells_in_word(device, layer, lanes)
         # AVX-512 has 32 registers for the sums and the weights, and AVX2 has 16.
         tiles = [(6, 4), (8, 3), (8, 2), (8, 1)] if device.float_lanes >= 16 else [(3, 3), (5, 2), (8, 1)]
 
@@ -164,4 +163,4 @@ class WordTiles(ProductVariant):
         )
 
     def __str__(self) -> str:
-        return f"{'quads' if self.cells == 4 else 'pairs'}_{self.pixels}x{self.vectors}x{self.lanes}"
+        return f"{word_name(self.cells)}_{self.pixels}x{self.vectors}x{self.lanes}"

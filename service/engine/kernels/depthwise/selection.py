@@ -15,7 +15,7 @@ from .dots import ByteDots
 from .general import GeneralDepthwise
 from .lines import FilterLines
 from .loops import RowLoops
-from .quads import QuadRows
+from .words import WordRows
 from .work import Depthwise
 
 
@@ -25,9 +25,9 @@ def _offers(device: DeviceInfo, layer: Convolution) -> Iterator[Variant[Depthwis
         return
     if layer.filters_per_group == 1:
         stencils = stencil_offers(device, layer.window, layer.stage.source.itemsize)
-        dots = (QuadRows if device.is_cpu else ByteDots).offers(device, layer)
+        dots = (WordRows if device.is_cpu else ByteDots).offers(device, layer)
         # Dot products lead where they are one instruction. Elsewhere the tuner may try them.
-        dots_lead = device.quad_dot_lanes > 0 if device.is_cpu else device.byte_dot_product
+        dots_lead = WordRows.leads(device, layer) if device.is_cpu else device.byte_dot_product
         for family in (dots, stencils) if dots_lead else (stencils, dots):
             yield from family
         yield from FilterLines.offers(device, layer)

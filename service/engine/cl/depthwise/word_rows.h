@@ -1,4 +1,4 @@
-// 8-bit NHWC depthwise convolution on a CPU, with four rows of a column in each word of dot_words.h.
+// 8-bit NHWC depthwise convolution on a CPU, with two or four rows of a column in each word of dot_words.h.
 //
 // A vector of channels slides along TILE_H rows of the output, with its weights and the window's columns in registers.
 // TILE_H is 1, or 2 at a stride of 1. Weights and bias come from pack_taps.cl, with rows and columns exchanged.
@@ -10,8 +10,8 @@
 #include "common/window.h"
 
 #define ROWS (SIZE_H + TILE_H - 1)
-#define QUADS ((ROWS + 3) / 4)
-#define PACKED_QUADS (SIZE_H / 4 + 1)
+#define WORDS ((ROWS + CELLS_IN_WORD - 1) / CELLS_IN_WORD)
+#define PACKED_WORDS (SIZE_H / CELLS_IN_WORD + 1)
 
 typedef struct {
     global const uint *weights;
@@ -21,7 +21,7 @@ typedef struct {
 } Taps;
 
 typedef struct {
-    uintv quads[QUADS];
+    uintv words[WORDS];
 } Column;
 
 typedef struct {
@@ -32,9 +32,9 @@ INLINE uintv interleave(const Lines lines, const int first, const size_t offset)
 {
     uintv word = 0;
 #pragma unroll
-    for (int i = 0; i < 4; ++i)
+    for (int i = 0; i < CELLS_IN_WORD; ++i)
         if (first + i < ROWS)
-            word |= to_uintv(VLOAD(lines.at[first + i] + offset)) << 8 * i;
+            word |= to_uintv(VLOAD(lines.at[first + i] + offset)) << CELL_BITS * i;
     return word;
 }
 
@@ -42,12 +42,13 @@ INLINE Column load_column(const Lines lines, const Window window, const int zero
 {
     Column column;
 #pragma unroll
-    for (int q = 0; q < QUADS; ++q)
-        column.quads[q] = (zero_point + LIFT) * 0x01010101u;
+    for (int w = 0; w < WORDS; ++w)
+        column.words[w] = EACH_CELL(zero_point + LIFT);
     if ((uint)x < (uint)window.in_w) {
 #pragma unroll
-        for (int q = 0; q < QUADS; ++q)
-            column.quads[q] = interleave(lines, 4 * q, (size_t)x * window.channels + channel) ^ LIFT * 0x01010101u;
+        for (int w = 0; w < WORDS; ++w)
+            column.words[w] =
+                interleave(lines, CELLS_IN_WORD * w, (size_t)x * window.channels + channel) ^ EACH_CELL(LIFT);
     }
     return column;
 }
@@ -56,14 +57,14 @@ INLINE Column load_column(const Lines lines, const Window window, const int zero
 INLINE void slide(const Lines lines, Target dst, const size_t next_row, const Window window, const Taps taps,
                   const int channel)
 {
-    uintv weights[TILE_H][SIZE_W][QUADS];
+    uintv weights[TILE_H][SIZE_W][WORDS];
     Column columns[SIZE_W];
 #pragma unroll
     for (int t = 0; t < SIZE_W; ++t) {
 #pragma unroll
-        for (int i = 0; i < TILE_H * QUADS; ++i) {
-            const int row = i / QUADS, q = i % QUADS, word = (2 * t + row) * PACKED_QUADS + q;
-            weights[row][t][q] = VLOAD(taps.weights + (size_t)word * window.channels + channel);
+        for (int i = 0; i < TILE_H * WORDS; ++i) {
+            const int row = i / WORDS, w = i % WORDS, word = (2 * t + row) * PACKED_WORDS + w;
+            weights[row][t][w] = VLOAD(taps.weights + (size_t)word * window.channels + channel);
         }
         if (t >= STRIDE_W)
             columns[t] = load_column(lines, window, taps.stage.src_zero_point, t - STRIDE_W - window.left, channel);
@@ -85,8 +86,9 @@ INLINE void slide(const Lines lines, Target dst, const size_t next_row, const Wi
         for (int row = TILE_H - 1; row >= 0; --row) {
             intv sum = bias;
 #pragma unroll
-            for (int i = 0; i < SIZE_W * QUADS; ++i)
-                sum = dot_words(columns[i / QUADS].quads[i % QUADS], weights[row][i / QUADS][i % QUADS], sum);
+            for (int i = 0; i < SIZE_W * WORDS; ++i)
+                if (i % WORDS * CELLS_IN_WORD < row + SIZE_H)
+                    sum = dot_words(columns[i / WORDS].words[i % WORDS], weights[row][i / WORDS][i % WORDS], sum);
             store_packed(dst, row * next_row + channel, finish_sum(sum, channels, taps.table, taps.stage));
         }
     }

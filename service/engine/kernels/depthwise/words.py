@@ -1,4 +1,4 @@
-"""8-bit depthwise convolution on a CPU's dot-product instructions. The host's half of quad_rows.h."""
+"""8-bit depthwise convolution on a CPU's dot-product instructions. The host's half of word_rows.h."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ import numpy as np
 from ...layers.convolution import Convolution
 from ...planning.device_info import DeviceInfo
 from ...planning.plan import Argument, Plan, ceil_div
-from ...planning.tensor import Tensor
+from ...planning.tensor import CODES, Tensor
 from ...planning.variants import Variant
-from ..dot_words import has_byte_weights, item_count, word_constants, zero_cell
+from ..dot_words import cells_in_word, has_instruction, item_count, word_constants, word_name, zero_cell
 from ..stencil.stencil import suits_tiles
 from ..vectors import cpu_register
 from .taps import pack_taps
@@ -22,19 +22,24 @@ _MOVING_CYCLES = 12  # For a vector of outputs, beside its products.
 
 
 @dataclass(frozen=True)
-class QuadRows(Variant[Depthwise]):
-    """A vector of `lanes` channels slides along `height` rows of the output."""
+class WordRows(Variant[Depthwise]):
+    """A vector of `lanes` channels slides along `height` rows of the output. A lane sums `cells` rows."""
 
-    family = "depthwise_quads"
+    family = "depthwise_words"
+    cells: int
     lanes: int
     height: int
+
+    @classmethod
+    def leads(cls, device: DeviceInfo, layer: Convolution) -> bool:
+        return any(has_instruction(device, each.cells, each.lanes) for each in cls.offers(device, layer))
 
     @classmethod
     def offers(cls, device: DeviceInfo, layer: Convolution) -> Iterator[Self]:
         window = layer.window
         if (
             not device.is_cpu
-            or not has_byte_weights(layer)
+            or layer.stage.source.dtype not in CODES
             or window.source.planar
             or not suits_tiles(window)
             or any(axis.dilation > 1 or axis.size > _MAX_SIDE for axis in window.axes)
@@ -42,17 +47,18 @@ class QuadRows(Variant[Depthwise]):
             return
         widths = [lanes for lanes in (16, 8, 4) if lanes <= min(window.source.channels, cpu_register(device))]
         heights = (2, 1) if window.rows.stride == 1 else (1,)
-        yield from (cls(lanes, height) for lanes in widths[:1] for height in heights)
+        for lanes in widths[:1]:
+            yield from (cls(cells_in_word(device, layer, lanes), lanes, height) for height in heights)
 
     def cycles(self, layer: Convolution) -> int:
         height, width = layer.filters.size
         vectors = layer.pixels * ceil_div(layer.filters.count, self.lanes)
-        return vectors * (ceil_div(height, 4) * width + _MOVING_CYCLES)
+        return vectors * (ceil_div(height, self.cells) * width + _MOVING_CYCLES)
 
     def constants(self, device: DeviceInfo, layer: Convolution) -> dict[str, int]:
         rows, columns = layer.window.axes
         return {
-            **word_constants(device, 4, self.lanes),
+            **word_constants(device, self.cells, self.lanes),
             "ALIGNED": 0,
             "TILE_H": self.height,
             "SIZE_H": rows.size,
@@ -64,7 +70,7 @@ class QuadRows(Variant[Depthwise]):
         """The members of the kernel's Taps."""
         image, source = layer.window.source, layer.stage.source
         padding = plan.table(np.full(image.width * image.channels, source.zero_point, source.dtype))
-        taps = pack_taps(plan, layer.filters, zero_cell(layer), upright=True)
+        taps = pack_taps(plan, layer.filters, zero_cell(layer), self.cells, upright=True)
         return *taps, *layer.stage.arguments(plan), padding
 
     def share(self, device: DeviceInfo, layer: Convolution, cycles: int) -> tuple[int, int]:
@@ -78,7 +84,7 @@ class QuadRows(Variant[Depthwise]):
         layer = work.layer
         share, items = self.share(plan.device, layer, self.cycles(layer))
         constants, arguments = self.constants(plan.device, layer), self.arguments(plan, layer)
-        return work.launch(plan, self, "depthwise_quads", constants, items, *arguments, share, group=1)
+        return work.launch(plan, self, "depthwise_words", constants, items, *arguments, share, group=1)
 
     def __str__(self) -> str:
-        return f"quads_{self.height}x{self.lanes}"
+        return f"{word_name(self.cells)}_{self.height}x{self.lanes}"

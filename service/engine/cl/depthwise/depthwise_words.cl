@@ -1,9 +1,9 @@
-// 8-bit NHWC depthwise convolution on a CPU's dot-product instructions: see quad_rows.h.
+// 8-bit NHWC depthwise convolution on a CPU's dot-product instructions: see word_rows.h.
 // One work-item makes `share` rows of one image.
 
-#include "depthwise/quad_rows.h"
+#include "depthwise/word_rows.h"
 
-TUNED_KERNEL void depthwise_quads(const uint items, global const uchar *restrict src, global uchar *restrict dst,
+TUNED_KERNEL void depthwise_words(const uint items, global const uchar *restrict src, global uchar *restrict dst,
                                   const Window window, global const uint *restrict weights,
                                   global const int *restrict bias, global const int *restrict table,
                                   const Stage stage, global const uchar *restrict padding, const int share)
