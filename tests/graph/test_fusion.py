@@ -1,11 +1,14 @@
 """Steps of a pipeline that run as one kernel give what they give apart."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import oracle
-from convpool import StatusError
+from convpool import QTensor, StatusError
 from convpool_server.engine.tuning.cache import TuningCache
+from support.calls import separable
 from support.kernels import CHECKED_SHAPES, preferring
 from support.tensors import FLOATS, random_tensor
 
@@ -75,6 +78,33 @@ def test_a_block_is_one_kernel_and_equals_its_steps(kernels, rng, dtype, depthwi
 )
 def test_only_what_changes_no_result_is_fused(kernels, rng, changes, dtype, channels, expected):
     assert launched(kernels, block(**changes), operands(rng, dtype, channels)) == expected
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize(
+    ("shape", "cores", "expected"),
+    [("cpu", 2, ["filtered+mixed"]), ("cpu", 64, ["filtered", "mixed"]), ("gpu", 2, ["filtered", "mixed"])],
+)
+def test_an_8_bit_block_fuses_where_each_core_gets_a_row(kernels, monkeypatch, rng, shape, cores, expected):
+    """Fused or not, it writes into its place in a concatenation, which then copies only the other part."""
+    monkeypatch.setattr(kernels.device, "info", replace(kernels.device.info, compute_units=cores))
+    call = separable(rng, "int8", c=24, filters=24, padding=1)
+    inputs, steps = dict(call.inputs), []
+    for op, stage, source, result in [
+        ("depthwise_conv2d", "depthwise", "input", "filtered"),
+        ("conv2d", "pointwise", "filtered", "mixed"),
+    ]:
+        operands = {name: f"{stage}_{name}" for name in ("weights", "bias")}
+        steps.append(step(op, NHWC | call.config[stage], result, input=source, **operands))
+    mixed = call.expected()
+    inputs["beside"] = QTensor(mixed.data[..., :8].copy(), mixed.scale, mixed.zero_point)
+    steps.append(step("concatenate", {"axis": 3}, "y", **{"0": "beside", "1": "mixed"}))
+    config = {"steps": steps, "outputs": ["y"]}
+    joined = np.concatenate([inputs["beside"].data, mixed.data], 3)
+    np.testing.assert_array_equal(kernels.run("pipeline", config, inputs, shape).data, joined)
+
+    monkeypatch.setattr(kernels.device, "info", replace(kernels.device.info, pair_dot_lanes=8))
+    assert launched(kernels, config, inputs, shape) == [*expected, "y"]
 
 
 def padded_block(rng, dtype, depthwise, channels, kept, **pad):

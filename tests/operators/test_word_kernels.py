@@ -7,11 +7,11 @@ import pytest
 
 from convpool import QTensor
 from convpool_server.engine.opencl.x86 import dot_lanes
-from support.calls import conv, depthwise, with_signed_weights
+from support.calls import conv, depthwise, separable, with_signed_weights
 
 pytestmark = pytest.mark.kernels
 
-FAMILIES = ("conv_cpu_words", "depthwise_words")
+FAMILIES = ("conv_cpu_words", "depthwise_words", "separable_words")
 WITHOUT = {
     "nothing": {},
     "VNNI": {"quad_dot_lanes": 0},
@@ -68,6 +68,30 @@ def test_depthwise_of_any_placement(check, rng, dtype):
 )
 def test_depthwise_windows_that_fill_their_words_or_do_not(check, rng, size, stride):
     check(depthwise(rng, "int8", c=20, size=size, stride=stride, padding=2))
+
+
+@pytest.mark.parametrize(("dtype", "stride"), [("int8", 1), ("uint8", 2)])
+def test_fused_blocks_of_any_placement(check, rng, dtype, stride):
+    for _ in range(12):
+        sizes = {"n": draw(rng, 1, 3), "c": draw(rng, 16, 70), "h": draw(rng, 3, 40), "w": draw(rng, 3, 30)}
+        placement = {"stride": stride, "padding": draw(rng, 0, 3, (2, 2))}
+        check(separable(rng, dtype, filters=draw(rng, 49, 63), **sizes, **placement))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [("relu", "relu6"), ("relu6", "identity"), ("identity", "relu")]
+)
+def test_each_layer_of_a_block_keeps_its_activation(check, rng, first, second):
+    check(separable(rng, "int8", c=32, filters=32, activation=first, pointwise={"activation": second}))
+
+
+@pytest.mark.parametrize(
+    "pointwise", [{"rounding": "onnx"}, {"output_dtype": "int32"}, {"activation": "tanh"}]
+)
+def test_layers_that_end_differently_stay_apart(kernels, rng, pointwise):
+    call = separable(rng, "int8", c=32, filters=32, rounding="litert", pointwise=pointwise)
+    assert "separable_words" not in {variant.family for variant in kernels.variants(*call, "cpu")}
+    kernels.check(call, "cpu")
 
 
 @pytest.mark.parametrize(("weight", "zero_point"), [(0, 255), (255, 0)])

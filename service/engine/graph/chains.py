@@ -24,15 +24,20 @@ def chains(graph: Graph) -> list[list[Node]]:
             continue
         ops, keys = _FOLLOWS.get(node.op, ((), ()))
         makers = [graph.exclusive_maker(node.inputs[key]) for key in keys]
-        fitting = [maker for maker in makers if maker and maker.op in ops and graph.is_float(maker)]
-        earlier = (
-            ending_at.pop(max(fitting, key=lambda maker: maker.position))
-            if fitting and graph.is_float(node)
-            else []
-        )
+        fitting = [
+            maker for maker in makers if maker and maker.op in ops and _types_allow(graph, maker, node)
+        ]
+        earlier = ending_at.pop(max(fitting, key=lambda maker: maker.position)) if fitting else []
         pads = [maker for maker in makers if earlier and maker and _appends_zero_channels(graph, maker)]
         ending_at[node] = [*earlier, *(ending_at.pop(pad)[0] for pad in pads), node]
     return list(ending_at.values())
+
+
+def _types_allow(graph: Graph, maker: Node, node: Node) -> bool:
+    """Two layers may be 8-bit. An elementwise step is fused only in floats."""
+    if node.op == "conv2d":
+        return not (graph.filters_picture(maker) or graph.filters_picture(node))
+    return graph.is_float(maker) and graph.is_float(node)
 
 
 def _gating_layers(graph: Graph, node: Node) -> list[Node]:

@@ -22,14 +22,20 @@ def _placement(window: Window) -> dict[str, Any]:
 
 
 def _finish(
-    sums: Array, weights: Array | QTensor, dtype: str, ending: str, *, rounds_once: bool = False
+    sums: Array,
+    weights: Array | QTensor,
+    dtype: str,
+    ending: str,
+    *,
+    input_scale: float = INPUT_SCALE,
+    rounds_once: bool = False,
 ) -> tuple[dict[str, Any], Array]:
     """The config and the result of an ending: a float activation, an 8-bit rounding, or "raw"."""
     if not isinstance(weights, QTensor):
         return {"activation": ending}, reference.ACTIVATIONS[ending](sums).astype(dtype)
     if ending == "raw":
         return {"output_dtype": "int32"}, sums.astype(np.int32)
-    products = INPUT_SCALE * np.array(weights.scale)
+    products = input_scale * np.array(weights.scale)
     steps = reference.rescale(sums, products, _OUTPUT_SCALE, ending, rounds_once=rounds_once)
     config = {"rounding": ending, "output_scale": _OUTPUT_SCALE, "output_zero_point": _OUTPUT_ZERO_POINT}
     return config, reference.saturate(steps, _OUTPUT_ZERO_POINT, dtype)
@@ -116,17 +122,20 @@ def _few_rows(dtype: str, inputs: int, outputs: int, ending: str) -> Case:
 
 def _separable(dtype: str, window: Window, channels: int, filters: int) -> Case:
     name = _describe("separable", dtype, "NHWC", window, f"{channels}>{filters}")
-    draw = Operands(name)
-    image = draw.floats((2, 7, 5, channels), dtype)
+    draw, is_float = Operands(name), dtype in FLOATS
+    image = draw.tensor((2, 7, 5, channels), dtype)
     first, first_bias = draw.filters((window.size, window.size, channels), channels, dtype)
     second, second_bias = draw.filters((filters, 1, 1, channels), filters, dtype)
     sums = reference.depthwise(steps_of(image), steps_of(first), window) + first_bias
-    stage, between = _finish(sums, first, dtype, "relu6")
-    expected = reference.convolve(steps_of(between), steps_of(second), _POINTWISE) + second_bias
+    depthwise, cells = _finish(sums, first, dtype, "relu6" if is_float else "litert")
+    between = cells if is_float else QTensor(cells, _OUTPUT_SCALE, _OUTPUT_ZERO_POINT)
+    sums = reference.convolve(steps_of(between), steps_of(second), _POINTWISE) + second_bias
+    ending, scale = "identity" if is_float else "litert", float(np.float32(_OUTPUT_SCALE))
+    pointwise, expected = _finish(sums, second, dtype, ending, input_scale=scale)
     inputs = {"input": image, "depthwise_weights": first, "depthwise_bias": first_bias}
     inputs |= {"pointwise_weights": second, "pointwise_bias": second_bias}
-    config = {"layout": "NHWC", "depthwise": stage | _placement(window)}
-    return Case(name, "separable_conv2d", config, inputs, (expected.astype(dtype),))
+    config = {"layout": "NHWC", "depthwise": depthwise | _placement(window), "pointwise": pointwise}
+    return Case(name, "separable_conv2d", config, inputs, (expected,))
 
 
 def _step(op: str, config: dict[str, Any], output: str, **inputs: str) -> dict[str, Any]:
@@ -288,6 +297,8 @@ def cases() -> Iterator[Case]:
     yield _with_residual(_conv("float32", "NHWC", _3X3, 16, 16, "identity"))
     yield _separable("float16", _STRIDED, 48, 80)
     yield _separable("float32", _3X3, 19, 21)
+    yield _separable("int8", _3X3, 19, 21)
+    yield _separable("uint8", _STRIDED, 16, 32)
     yield _with_residual(_separable("float32", _3X3, 16, 16))
     yield _with_residual(_separable("float16", _3X3, 16, 32))
     yield _with_residual(_conv("float16", "NHWC", _3X3, 32, 24, "relu6"), missing=3)
