@@ -81,13 +81,10 @@ def test_only_what_changes_no_result_is_fused(kernels, rng, changes, dtype, chan
 
 
 @pytest.mark.kernels
-@pytest.mark.parametrize(
-    ("shape", "cores", "expected"),
-    [("cpu", 2, ["filtered+mixed"]), ("cpu", 64, ["filtered", "mixed"]), ("gpu", 2, ["filtered", "mixed"])],
-)
-def test_an_8_bit_block_fuses_where_each_core_gets_a_row(kernels, monkeypatch, rng, shape, cores, expected):
+@pytest.mark.parametrize(("shape", "expected"), [("cpu", ["filtered+mixed"]), ("gpu", ["filtered", "mixed"])])
+def test_an_8_bit_block_fuses_on_a_cpu(kernels, monkeypatch, rng, shape, expected):
     """Fused or not, it writes into its place in a concatenation, which then copies only the other part."""
-    monkeypatch.setattr(kernels.device, "info", replace(kernels.device.info, compute_units=cores))
+    monkeypatch.setattr(kernels.device, "info", replace(kernels.device.info, compute_units=2))
     call = separable(rng, "int8", c=24, filters=24, padding=1)
     inputs, steps = dict(call.inputs), []
     for op, stage, source, result in [
@@ -105,6 +102,21 @@ def test_an_8_bit_block_fuses_where_each_core_gets_a_row(kernels, monkeypatch, r
 
     monkeypatch.setattr(kernels.device, "info", replace(kernels.device.info, pair_dot_lanes=8))
     assert launched(kernels, config, inputs, shape) == [*expected, "y"]
+
+
+@pytest.mark.kernels
+def test_a_picture_s_two_filters_stay_apart(kernels, rng):
+    inputs = {name: tensor for name, tensor in operands(rng, "float32").items() if name in ("dw", "pw")}
+    inputs["x"] = rng.integers(0, 256, (1, 9, 5, 24), np.uint8)
+    steps = [
+        step("depthwise_conv2d", NHWC, "filtered", input="x", weights="dw"),
+        step("conv2d", NHWC, "mixed", input="filtered", weights="pw"),
+    ]
+    filtered = kernels.run("depthwise_conv2d", NHWC, {"input": inputs["x"], "weights": inputs["dw"]}, "cpu")
+    np.testing.assert_array_equal(
+        kernels.run("pipeline", {"steps": steps, "outputs": ["mixed"]}, inputs, "cpu"),
+        kernels.run("conv2d", NHWC, {"input": filtered, "weights": inputs["pw"]}, "cpu"),
+    )
 
 
 def padded_block(rng, dtype, depthwise, channels, kept, **pad):

@@ -8,6 +8,7 @@ import pytest
 from convpool import QTensor
 from convpool_server.engine.opencl.x86 import dot_lanes
 from support.calls import conv, depthwise, separable, with_signed_weights
+from support.kernels import first_of_each_kernel, preferring
 
 pytestmark = pytest.mark.kernels
 
@@ -92,6 +93,25 @@ def test_layers_that_end_differently_stay_apart(kernels, rng, pointwise):
     call = separable(rng, "int8", c=32, filters=32, rounding="litert", pointwise=pointwise)
     assert "separable_words" not in {variant.family for variant in kernels.variants(*call, "cpu")}
     kernels.check(call, "cpu")
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "cores", "is_fused"), [(6, 6, 2, True), (6, 6, 16, False), (17, 2000, 16, False)]
+)
+def test_a_block_is_fused_only_if_its_rows_keep_the_cores_busy(
+    kernels, monkeypatch, rng, height, width, cores, is_fused
+):
+    facts = {"compute_units": cores, "pair_dot_lanes": 8, "quad_dot_lanes": 0}
+    monkeypatch.setattr(kernels.device, "info", replace(kernels.device.info, **facts))
+    call = separable(rng, "int8", n=1, c=128, filters=128, h=height, w=width, padding=1)
+    assert (kernels.variants(*call, "cpu")[0].family == "separable_words") == is_fused
+
+
+def test_a_fused_block_reports_its_last_requantisation(kernels, rng):
+    call = separable(rng, "int8", c=32, filters=24)
+    variants = first_of_each_kernel(kernels.variants(*call, "cpu"))
+    plans = [kernels.plan(*call, "cpu", preferring(variant)) for variant in variants]
+    np.testing.assert_equal(*(plan.requantisation[plan.outputs["output"].buffer] for plan in plans))
 
 
 @pytest.mark.parametrize(("weight", "zero_point"), [(0, 255), (255, 0)])

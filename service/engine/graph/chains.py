@@ -34,7 +34,7 @@ def chains(graph: Graph) -> list[list[Node]]:
 
 
 def _types_allow(graph: Graph, maker: Node, node: Node) -> bool:
-    """Two layers may be 8-bit. An elementwise step is fused only in floats."""
+    """A network's two layers fuse in floats or in 8 bits, and an elementwise step only in floats."""
     if node.op == "conv2d":
         return not (graph.filters_picture(maker) or graph.filters_picture(node))
     return graph.is_float(maker) and graph.is_float(node)

@@ -4,8 +4,8 @@ from ..layers.convolution import Convolution
 from ..planning.device_info import DeviceInfo
 from ..planning.plan import ceil_div
 
-# In cycles of one core. Waking a second costs more than it saves on a layer shorter than this.
-_LEAST_SHARED = 16_000
+# In cycles of one core. A launch that wakes a second costs about this, so a shorter layer stays on one.
+LAUNCH_CYCLES = 16_000
 _LEAST_ITEM = 8_000
 _MOST_ITEM = 2**22  # About a millisecond, so that long work can be sliced.
 _ITEMS_PER_CORE = 8  # So that they all finish together.
@@ -44,7 +44,7 @@ def zero_cell(layer: Convolution) -> int:
 
 def item_count(device: DeviceInfo, cycles: int) -> int:
     """How many work-items should share a layer that takes one core about so long."""
-    if cycles < _LEAST_SHARED:
+    if cycles < LAUNCH_CYCLES:
         return 1
     cores = device.compute_units
     wanted = max(min(cycles // _LEAST_ITEM, _ITEMS_PER_CORE * cores), ceil_div(cycles, _MOST_ITEM))

@@ -22,7 +22,7 @@ class Variant(ABC, Generic[Work]):
     fastest first. To offer one is a promise that it is right.
     """
 
-    # The tuning cache stores this and the fields' names, so renaming either needs a migration.
+    # The tuning cache stores this and the fields' names, so renaming a released one needs a migration.
     family: ClassVar[str]
     is_general: ClassVar[bool] = False  # It computes any layer, slowly.
 

@@ -58,18 +58,18 @@ INLINE Channels load_channels(global const sum_t *bias, global const int *table,
 #define as_pairv(lanes) REINTERPRET(pairv, lanes)
 
 // For the even lanes, the product and the lower half of what rescale_small adds to it.
-INLINE intv multiply_even(const intv sum, const intv multiplier)
+INLINE intv rounded_products(const intv sum, const intv multiplier)
 {
     const pairv product = (as_pairv(sum) << 32 >> 32) * (as_pairv(multiplier) << 32 >> 32);
     return as_intv(product + (1L << 30) - (as_pairv(sum) & (RECTIFIES ? 0 : 1L << 31)));
 }
 
-// The odd lanes are moved down, not shifted. LLVM takes a shift out of the loop, forgets that 32 bits are left, and
-// multiplies all 64.
-INLINE intv multiply_high(const intv sum, const intv multiplier)
+// The upper half of that, for every lane. The odd ones are moved down, not shifted: LLVM takes a shift out of the
+// loop, forgets that 32 bits are left, and multiplies all 64.
+INLINE intv rounded_high(const intv sum, const intv multiplier)
 {
-    intv high = multiply_even(sum.ODD_TWICE, multiplier.ODD_TWICE);
-    high.even = multiply_even(sum, multiplier).odd;
+    intv high = rounded_products(sum.ODD_TWICE, multiplier.ODD_TWICE);
+    high.even = rounded_products(sum, multiplier).odd;
     return high;
 }
 #endif
@@ -98,7 +98,7 @@ INLINE intv multiply_fixed(const intv sum, const intv multiplier)
 INLINE intv rescale_small(const intv sum, const Channels channels)
 {
 #if IN_PAIRS
-    return (multiply_high(sum, channels.multiplier) + ((intv)1 << (channels.shift - 2))) >> (channels.shift - 1);
+    return (rounded_high(sum, channels.multiplier) + ((intv)1 << (channels.shift - 2))) >> (channels.shift - 1);
 #else
     const intv negative = RECTIFIES ? (intv)0 : sum >> 31;  // it is cut to zero, however it was rounded
     const intv upper = ((intv)1 << (channels.shift - 2)) + negative;

@@ -105,8 +105,8 @@ class WordTiles(ProductVariant):
     def pitch(self, layer: Convolution) -> int:
         return (ceil_div(self.words(layer), _SPARE_WORDS) + 1) * _SPARE_WORDS
 
-    def cycles(self, layer: Convolution) -> int:
-        vectors = layer.pixels * layer.groups * ceil_div(layer.filters_per_group, self.lanes)
+    def pixel_cycles(self, layer: Convolution) -> int:
+        vectors = layer.groups * ceil_div(layer.filters_per_group, self.lanes)
         return vectors * (self.words(layer) + _FINISHING_CYCLES)
 
     def pack(self, plan: Plan, layer: Convolution) -> tuple[Tensor, Tensor]:
@@ -152,7 +152,7 @@ class WordTiles(ProductVariant):
             max(ceil_div(layer.pixels, self.pixels), 1),
             ceil_div(layer.filters_per_group, self.width),
         )
-        wanted = ceil_div(item_count(plan.device, self.cycles(layer)), layer.groups)
+        wanted = ceil_div(item_count(plan.device, layer.pixels * self.pixel_cycles(layer)), layer.groups)
         # Pixels are shared out first, so that each is gathered only once.
         share = ceil_div(bands, wanted) * self.pixels
         span = ceil_div(blocks, ceil_div(wanted, bands)) * self.width

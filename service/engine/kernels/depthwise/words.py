@@ -50,9 +50,9 @@ class WordRows(Variant[Depthwise]):
         for lanes in widths[:1]:
             yield from (cls(cells_in_word(device, layer, lanes), lanes, height) for height in heights)
 
-    def cycles(self, layer: Convolution) -> int:
+    def pixel_cycles(self, layer: Convolution) -> int:
         height, width = layer.filters.size
-        vectors = layer.pixels * ceil_div(layer.filters.count, self.lanes)
+        vectors = ceil_div(layer.filters.count, self.lanes)
         return vectors * (ceil_div(height, self.cells) * width + _MOVING_CYCLES)
 
     def constants(self, device: DeviceInfo, layer: Convolution) -> dict[str, int]:
@@ -82,7 +82,7 @@ class WordRows(Variant[Depthwise]):
 
     def launch(self, plan: Plan, work: Depthwise) -> Tensor:
         layer = work.layer
-        share, items = self.share(plan.device, layer, self.cycles(layer))
+        share, items = self.share(plan.device, layer, layer.pixels * self.pixel_cycles(layer))
         constants, arguments = self.constants(plan.device, layer), self.arguments(plan, layer)
         return work.launch(plan, self, "depthwise_words", constants, items, *arguments, share, group=1)
 

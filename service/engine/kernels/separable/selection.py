@@ -60,15 +60,18 @@ def _fused_offers(device: DeviceInfo, first: Convolution, second: Convolution) -
     return list(FusedMma.offers(device, first, filters)) if fills_chunks(second) else []
 
 
-def _fusing_pays(device: DeviceInfo, first: Convolution, second: Convolution) -> bool:
+def _fusing_pays(
+    device: DeviceInfo, fused: Variant[Separable], first: Convolution, second: Convolution
+) -> bool:
     """A work-group reads all the weights for its few pixels.
 
     On a CPU that pays while they stay in the cache. A GPU needs enough pixels to give each unit its groups.
     """
+    if isinstance(fused, FusedWords):
+        return fused.pays(device, first, second)
     weights, pixels = second.filters.count * second.filters.inputs, second.pixels / device.compute_units
     if device.is_cpu:
-        is_suited = first.stage.source.dtype in FLOATS or FusedWords.leads(device, first)
-        return is_suited and weights <= _CPU_WEIGHTS
+        return weights <= _CPU_WEIGHTS
     if suits_tensor_cores(device, second):
         return weights <= (2**16 if pixels >= 40 else 2**13)
     return pixels >= 64
@@ -81,7 +84,7 @@ def choose_fusion(plan: Plan, first: Convolution, second: Convolution) -> Choice
     """
     if not (_fusible(first, second) and (fused := _fused_offers(plan.device, first, second))):
         return None
-    wins = _fusing_pays(plan.device, first, second)
+    wins = _fusing_pays(plan.device, fused[0], first, second)
     key = first.window.key(f"separable {first.stage.source.dtype}", f"filters {second.filters.count}")
     choice = plan.choose(key, iter([*fused, Unfused()] if wins else [Unfused(), *fused]))
     return None if choice.variant == Unfused() else choice

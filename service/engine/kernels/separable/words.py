@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from operator import attrgetter
 from typing import Self
 
 from ...layers.convolution import Convolution
@@ -12,15 +13,13 @@ from ...planning.tensor import Tensor
 from ...planning.variants import Variant
 from ..convolution.words import WordTiles
 from ..depthwise.words import WordRows
-from ..dot_words import word_name
+from ..dot_words import LAUNCH_CYCLES, has_instruction, word_name
 from ..movement.copy import as_dense
 from .fused import Separable
 
-_FEW_ROWS = 8  # For each core.
-
 
 def _stage_constants(layer: Convolution) -> dict[str, int]:
-    """Less the one that is only a shortcut."""
+    """Without RECTIFIES, a shortcut that either layer can do without."""
     return layer.stage.constants | {"RECTIFIES": False}
 
 
@@ -39,28 +38,37 @@ class FusedWords(Variant[Separable]):
     def offers(cls, device: DeviceInfo, first: Convolution, second: Convolution) -> Iterator[Self]:
         if _stage_constants(first) != _stage_constants(second):
             return
-        # Rows are all that the cores can share out, so they go one by one where they are few.
-        are_few = first.window.rows.outputs < _FEW_ROWS * device.compute_units
-        for rows in sorted(WordRows.offers(device, first), key=lambda rows: are_few and rows.height):
+        # Rows are all that the cores can share out, so single ones come first.
+        for rows in sorted(WordRows.offers(device, first), key=attrgetter("height")):
             for tiles in islice(WordTiles.offers(device, second), 2):
                 if (rows.cells, rows.lanes) == (tiles.cells, tiles.lanes):
                     yield cls(rows.cells, rows.lanes, rows.height, tiles.pixels, tiles.vectors)
 
-    @staticmethod
-    def leads(device: DeviceInfo, depthwise: Convolution) -> bool:
-        """It needs the instructions, and a row for each core."""
-        return WordRows.leads(device, depthwise) and depthwise.window.rows.outputs >= device.compute_units
+    @property
+    def parts(self) -> tuple[WordRows, WordTiles]:
+        words = (self.cells, self.lanes)
+        return WordRows(*words, self.height), WordTiles(*words, self.pixels, self.vectors)
+
+    def pays(self, device: DeviceInfo, first: Convolution, second: Convolution) -> bool:
+        """It saves a launch, and may leave a core waiting for another's last row, so rows must be short."""
+        (rows, tiles), axes = self.parts, first.window
+        row_cycles = (rows.pixel_cycles(first) + tiles.pixel_cycles(second)) * axes.columns.outputs
+        return (
+            has_instruction(device, self.cells, self.lanes)
+            and axes.rows.outputs >= device.compute_units
+            and row_cycles <= LAUNCH_CYCLES
+        )
 
     def launch(self, plan: Plan, work: Separable) -> Tensor:
         first, second, device = work.depthwise, work.pointwise, plan.device
-        rows = WordRows(self.cells, self.lanes, self.height)
-        tiles = WordTiles(self.cells, self.lanes, self.pixels, self.vectors)
+        rows, tiles = self.parts
         channels, filters = first.filters.count, second.filters.count
         is_aligned = channels % self.lanes == filters % self.lanes == 0
         source, between = as_dense(plan, work.source), plan.allocate(first.result)
         output, output_rows = plan.allocate_rows(second.result, self.lanes if is_aligned else 1)
         second.stage.report(plan, output)
-        share, items = rows.share(device, first, rows.cycles(first) + tiles.cycles(second))
+        cycles = first.pixels * (rows.pixel_cycles(first) + tiles.pixel_cycles(second))
+        share, items = rows.share(device, first, cycles)
         constants = {
             **second.stage.constants,
             **rows.constants(device, first),
