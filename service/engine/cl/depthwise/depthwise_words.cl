@@ -12,7 +12,5 @@ TUNED_KERNEL void depthwise_words(const uint items, global const uchar *restrict
     if (item >= items)
         return;
     const Taps taps = {weights, bias, table, stage, padding};
-    const uint shares = (window.out_h + share - 1) / share;
-    const int y = item % shares * share;
-    filter_rows(src, dst, window, taps, item / shares, y, y + min(share, window.out_h - y));
+    filter_rows(src, dst, window, taps, rows_of_item(window, item, share));
 }

@@ -94,12 +94,24 @@ INLINE void slide(const Lines lines, Target dst, const size_t next_row, const Wi
     }
 }
 
-// The rows from `y` to `end` of one image.
-INLINE void filter_rows(const Source src, const Target dst, const Window window, const Taps taps, const int image,
-                        int y, const int end)
+typedef struct {
+    int image, first, end;
+} RowRange;
+
+// Each work-item takes `share` rows of one image's output, or what is left of them.
+INLINE RowRange rows_of_item(const Window window, const uint item, const int share)
 {
+    const uint shares = (window.out_h + share - 1) / share;
+    const int first = item % shares * share;
+    const RowRange rows = {item / shares, first, first + min(share, window.out_h - first)};
+    return rows;
+}
+
+INLINE void filter_rows(const Source src, const Target dst, const Window window, const Taps taps, const RowRange rows)
+{
+    const int image = rows.image, end = rows.end;
     const size_t src_row = (size_t)window.in_w * window.channels, dst_row = (size_t)window.out_w * window.channels;
-    for (; y < end; y += TILE_H) {
+    for (int y = rows.first; y < end; y += TILE_H) {
         Lines lines;
 #pragma unroll
         for (int i = 0; i < ROWS; ++i) {

@@ -17,12 +17,11 @@ TUNED_KERNEL void separable_words(const uint items, global const uchar *restrict
     const uint item = get_global_id(0);
     if (item >= items)
         return;
-    const uint shares = (window.out_h + share - 1) / share;
-    const int image = item / shares, y = item % shares * share, end = y + min(share, window.out_h - y);
+    const RowRange rows = rows_of_item(window, item, share);
     const Taps taps = {tap_weights, tap_bias, tap_table, tap_stage, padding};
-    filter_rows(src, between, window, taps, image, y, end);
+    filter_rows(src, between, window, taps, rows);
 
-    const int2 pixels = (image * window.out_h + (int2)(y, end)) * window.out_w;
+    const int2 pixels = (rows.image * window.out_h + (int2)(rows.first, rows.end)) * window.out_w;
     // The input ends with these rows, since another work-item may be writing the next.
     const Input input = {between, between + (size_t)pixels.y * product.inputs, product.inputs, product.inputs,
                          stage.src_zero_point};

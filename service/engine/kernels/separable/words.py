@@ -49,14 +49,17 @@ class FusedWords(Variant[Separable]):
         words = (self.cells, self.lanes)
         return WordRows(*words, self.height), WordTiles(*words, self.pixels, self.vectors)
 
+    def pixel_cycles(self, first: Convolution, second: Convolution) -> int:
+        rows, tiles = self.parts
+        return rows.pixel_cycles(first) + tiles.pixel_cycles(second)
+
     def pays(self, device: DeviceInfo, first: Convolution, second: Convolution) -> bool:
         """It saves a launch, and may leave a core waiting for another's last row, so rows must be short."""
-        (rows, tiles), axes = self.parts, first.window
-        row_cycles = (rows.pixel_cycles(first) + tiles.pixel_cycles(second)) * axes.columns.outputs
+        height, width = (axis.outputs for axis in first.window.axes)
         return (
             has_instruction(device, self.cells, self.lanes)
-            and axes.rows.outputs >= device.compute_units
-            and row_cycles <= LAUNCH_CYCLES
+            and height >= device.compute_units
+            and width * self.pixel_cycles(first, second) <= LAUNCH_CYCLES
         )
 
     def launch(self, plan: Plan, work: Separable) -> Tensor:
@@ -67,8 +70,7 @@ class FusedWords(Variant[Separable]):
         source, between = as_dense(plan, work.source), plan.allocate(first.result)
         output, output_rows = plan.allocate_rows(second.result, self.lanes if is_aligned else 1)
         second.stage.report(plan, output)
-        cycles = first.pixels * (rows.pixel_cycles(first) + tiles.pixel_cycles(second))
-        share, items = rows.share(device, first, cycles)
+        share, items = rows.share(device, first, first.pixels * self.pixel_cycles(first, second))
         constants = {
             **second.stage.constants,
             **rows.constants(device, first),
