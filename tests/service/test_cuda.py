@@ -17,11 +17,15 @@ from convpool_server.engine.cuda.ptx import adapted
 from convpool_server.engine.graph.definition import Definition
 from convpool_server.engine.opencl import interface as opencl
 from convpool_server.engine.opencl.faults import BuildError
+from convpool_server.engine.planning.limits import Limits
+from convpool_server.engine.planning.plan import Plan, ProgramKey
 from convpool_server.engine.runtime import device as devices
 from convpool_server.engine.runtime.device import Device
 from convpool_server.engine.runtime.executable import Executable
 from convpool_server.engine.runtime.runner import Runner
+from support.calls import conv
 
+FILL = ProgramKey("fill", ())
 PTX = b""".target sm_90, texmode_independent
 .entry fill(
 \t.param .u32 fill_param_0
@@ -35,17 +39,48 @@ PTX = b""".target sm_90, texmode_independent
 
 
 def test_the_global_offset_becomes_a_last_parameter():
-    assert adapted(PTX, "fill").decode().split() == [
+    assert adapted(PTX, FILL).decode().split() == [
         *(".target", "sm_90", ".entry", "fill(", ".param", ".u32", "fill_param_0,"),
         *(".param", ".u32", "convpool_global_offset", ")", ".reqntid", "64,", "1,", "1", "{"),
         *("ld.param.u32", "%r1,", "[convpool_global_offset];", "mov.b32", "%r2,", "0;", "}"),
     ]
 
 
+def test_a_program_that_spends_registers_asks_for_room_for_one_group():
+    words = adapted(PTX, FILL._replace(spends_registers=True)).decode().split()
+    assert words[words.index(".reqntid") : words.index("{")][4:] == [".minnctapersm", "1"]
+
+
+@pytest.mark.parametrize(
+    ("batch", "is_nvidia", "spends"),
+    [(1, True, True), (8, True, False), (32, True, False), (1, False, False)],
+)
+def test_a_product_spends_registers_only_where_they_would_lie_idle(kernels, rng, batch, is_nvidia, spends):
+    """At batch 8 the work-items are too many. At 32 they are few again, but their tile is the largest."""
+    info = replace(kernels.device_as("gpu"), compute_units=132, inline_ptx=is_nvidia, max_group_size=1024)
+    call = conv(rng, "float32", n=batch, h=7, w=7, c=256, filters=1280, size=(1, 1))
+    definition = Definition.of_call(call.op, call.config, wire_inputs(call.op, call.inputs))
+    program = definition.fill(Plan(info, Limits())).launches[-1].program
+    assert (program.kernel, program.spends_registers) == ("conv_staged", spends)
+
+
+@pytest.mark.parametrize("failing", ["cuLibraryLoadData", "cuLibraryGetModule", "cuModuleGetFunction"])
+def test_ptx_that_the_driver_refuses_at_any_step_is_a_failed_build(monkeypatch, failing):
+    """Loading is lazy by default, so the assembler may run at any of them. The planner then falls back."""
+
+    def call(name, *_):
+        if name == failing:
+            raise CudaError(f"{name} failed")
+
+    monkeypatch.setattr("convpool_server.engine.cuda.driver._call", call)
+    with closing(Driver(0, 0)) as driver, pytest.raises(BuildError, match=f"{failing}.*--no-cuda-graphs"):
+        cuda._load(driver, PTX, FILL)
+
+
 @pytest.mark.parametrize("changed", [PTX.replace(b"envreg0", b"envreg6"), PTX.replace(b".entry", b".func")])
 def test_ptx_of_another_form_is_not_launched(changed):
     with pytest.raises(BuildError, match="--no-cuda-graphs"):
-        adapted(changed, "fill")
+        adapted(changed, FILL)
 
 
 def test_opencl_serves_where_cuda_cannot(kernels, monkeypatch, caplog):

@@ -4,7 +4,7 @@ import ctypes
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from ctypes import byref, c_float, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_float, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,18 +17,19 @@ from ..opencl.faults import BuildError
 from ..opencl.programs import Program, open_programs
 from ..planning.device_info import DeviceInfo
 from ..planning.limits import Limits
-from ..planning.plan import Launch, ceil_div
+from ..planning.plan import Launch, ProgramKey, ceil_div
 from ..planning.structs import pack_number
 from ..planning.tensor import Buffer
 from .driver import CudaError, Driver, Owned
 from .ptx import adapted
 
-_NON_BLOCKING_STREAM = _PORTABLE_HOST_MEMORY = _EXTERNAL_EVENT = _PTX_INPUT = 1
+_NON_BLOCKING_STREAM = _PORTABLE_HOST_MEMORY = _EXTERNAL_EVENT = 1
 _RELAXED_CAPTURE = 2  # Other threads may allocate and compile meanwhile.
+_NO_OPTIONS = (None, None, 0)
 
 
 class _Function(NamedTuple):
-    module: Owned
+    library: Owned
     handle: c_void_p
 
 
@@ -161,26 +162,16 @@ class Queue:
         return replay
 
 
-def _assemble(driver: Driver, ptx: bytes) -> bytes:
-    """Loading the PTX would assemble it too, but only on one thread at a time."""
-    linker, code, size = c_void_p(), c_void_p(), c_size_t()
-    driver.call("cuLinkCreate_v2", 0, None, None, byref(linker))
+def _load(driver: Driver, binary: bytes, key: ProgramKey) -> _Function:
+    """As a library, since modules are assembled one at a time, and the linker's code takes more registers."""
+    ptx, module, handle = adapted(binary, key), c_void_p(), c_void_p()
     try:
-        driver.call("cuLinkAddData_v2", linker, _PTX_INPUT, ptx, len(ptx) + 1, None, 0, None, None)
-        driver.call("cuLinkComplete", linker, byref(code), byref(size))
-        return ctypes.string_at(code, size.value)
-    finally:
-        driver.call("cuLinkDestroy", linker)
-
-
-def _load(driver: Driver, binary: bytes, kernel: str) -> _Function:
-    ptx, handle = adapted(binary, kernel), c_void_p()
-    try:
-        module = driver.make("cuModuleLoadData", _assemble(driver, ptx), undo="cuModuleUnload")
+        library = driver.make("cuLibraryLoadData", ptx, *_NO_OPTIONS, *_NO_OPTIONS, undo="cuLibraryUnload")
+        driver.call("cuLibraryGetModule", byref(module), library.value)
+        driver.call("cuModuleGetFunction", byref(handle), module, key.kernel.encode())
     except CudaError as error:
         raise BuildError(f"{error}; --no-cuda-graphs launches it through OpenCL") from None
-    driver.call("cuModuleGetFunction", byref(handle), module.value, kernel.encode())
-    return _Function(module, handle)
+    return _Function(library, handle)
 
 
 class Context:

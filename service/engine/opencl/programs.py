@@ -42,8 +42,8 @@ def build_options(key: ProgramKey) -> list[str]:
     return ["-cl-std=CL1.2", "-w", *(f"-D{name}={value}" for name, value in key.constants)]
 
 
-# For a driver other than OpenCL that is to launch the programs. It is given a binary and its kernel's name.
-Loader: TypeAlias = Callable[[bytes, str], object]
+# For a driver other than OpenCL that is to launch the programs. It is given a binary and its key.
+Loader: TypeAlias = Callable[[bytes, ProgramKey], object]
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ class ProgramCache:
     def _compile(self, launch: Launch) -> Program:
         program = self._build(launch.program)
         if self._load:
-            return replace(program, loaded=self._load(program.built.binaries[0], launch.program.kernel))
+            return replace(program, loaded=self._load(program.built.binaries[0], launch.program))
         self._launch_idle(program, launch)
         return program
 

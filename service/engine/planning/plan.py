@@ -37,6 +37,9 @@ class ProgramKey(NamedTuple):
 
     kernel: str
     constants: tuple[tuple[str, int], ...]
+    # NVIDIA's assembler saves registers so that more work-groups run at once, and loads then wait for each
+    # other. This tells it not to. It takes effect in CUDA graphs, for a kernel that fixes its group's size.
+    spends_registers: bool = False
 
 
 @dataclass(frozen=True)
@@ -163,6 +166,7 @@ class Plan:
         group: int | None = None,
         name: str | None = None,
         operations: int | None = None,
+        spends_registers: bool = False,
     ) -> None:
         """Runs `kernel` over `items` work-items. It is given that count first, and then `arguments`.
 
@@ -177,7 +181,7 @@ class Plan:
         if group is None:  # A CPU runs a group's items one after another.
             is_long = operations // items * DEFAULT_GROUP > _LONG_GROUP_OPERATIONS
             group = 1 if is_long and self.device.is_cpu else DEFAULT_GROUP
-        self.launches.append(self._launch(kernel, constants, items, arguments, group, name))
+        self.launches.append(self._launch(kernel, constants, items, arguments, group, name, spends_registers))
         self.operations += operations
         self.longest_group = max(self.longest_group, operations // ceil_div(items, group))
 
@@ -203,6 +207,7 @@ class Plan:
         arguments: tuple[Argument, ...],
         group: int,
         name: str | None,
+        spends_registers: bool = False,
     ) -> Launch:
         constants = {
             **constants,
@@ -210,7 +215,8 @@ class Plan:
             "CLANG_PREFETCH": self.device.has_clang_prefetch,
         }
         # Only integers reach a build.
-        program = ProgramKey(kernel, tuple(sorted((key, int(value)) for key, value in constants.items())))
+        integers = tuple(sorted((key, int(value)) for key, value in constants.items()))
+        program = ProgramKey(kernel, integers, spends_registers and self.device.inline_ptx)
         values = tuple(map(_as_passed, arguments))
         return Launch(
             program,

@@ -42,6 +42,9 @@ class Dots(ProductVariant):
             for team in (32, 8) if layer.filters.inputs >= 64 else (8, 32):
                 yield from (cls(pixels, team) for pixels in ((1, 4) if layer.pixels == 1 else (4, 1)))
 
+    def spends_registers(self, device: DeviceInfo, items: int) -> bool:
+        return True
+
     def kernel_call(self, plan: Plan, product: Product) -> KernelCall:
         layer, filters = product.layer, product.layer.filters
         depth = 4 if filters.inputs % 4 == 0 else 1

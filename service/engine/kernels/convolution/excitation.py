@@ -13,6 +13,7 @@ from ...planning.tensor import Tensor
 from ...planning.variants import Choice, LayerKey, Variant
 from ..filter_packing import pack_filters
 from ..movement.copy import as_dense, as_rows
+from ..registers import leaves_registers_idle
 
 _MOST_CHANNELS, _MOST_HIDDEN = 2048, 256
 _MOST_WEIGHTS = 2**16  # Of one layer. More are better shared among compute units, in launches of their own.
@@ -111,6 +112,7 @@ class Excite(Variant[Excitation]):
             group=self.group,
             name=f"excite_{self}",
             operations=output.size + 2 * share.groups * work.weights,
+            spends_registers=leaves_registers_idle(plan.device, share.groups * self.group),
         )
         return output
 

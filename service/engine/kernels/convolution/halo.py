@@ -106,6 +106,9 @@ class Halo(ProductVariant):
         local_bytes = max(staged_pixels * STEP_BYTES, exchanged_bytes)
         return local_bytes <= device.local_memory_bytes and self.group <= device.max_group_size
 
+    def spends_registers(self, device: DeviceInfo, items: int) -> bool:
+        return True
+
     def kernel_call(self, plan: Plan, product: Product) -> KernelCall:
         layer, (height, width) = product.layer, product.layer.filters.size
         shape = {name.upper(): value for name, value in vars(self).items() if name != "sums"}

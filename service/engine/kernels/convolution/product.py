@@ -78,6 +78,9 @@ class ProductVariant(Variant[Product]):
     @abstractmethod
     def kernel_call(self, plan: Plan, product: Product) -> KernelCall: ...
 
+    def spends_registers(self, device: DeviceInfo, items: int) -> bool:
+        return False
+
     def launch(self, plan: Plan, work: Product) -> Tensor:
         plan.check_size(work.layer.result, "outputs.output")
         (layer, source, residual), call = work, self.kernel_call(plan, work)
@@ -102,5 +105,6 @@ class ProductVariant(Variant[Product]):
             group=call.group,
             name=f"conv_{self}",
             operations=output.size * layer.filters.depth,
+            spends_registers=self.spends_registers(plan.device, call.items),
         )
         return output

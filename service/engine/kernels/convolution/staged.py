@@ -8,6 +8,7 @@ from ...layers.convolution import Convolution
 from ...planning.device_info import DeviceInfo
 from ...planning.plan import Plan, ceil_div
 from ..filter_packing import pack_filters
+from ..registers import leaves_registers_idle
 from .product import KernelCall, Product, ProductVariant, load_on
 
 _LANES, _STAGE = 4, 16
@@ -103,6 +104,10 @@ class Staged(ProductVariant):
     @property
     def group_filters(self) -> int:
         return self.across * self.vectors * _LANES
+
+    def spends_registers(self, device: DeviceInfo, items: int) -> bool:
+        """The largest tiles would spend so many that fewer groups fit."""
+        return self.pixels * self.vectors <= 8 and leaves_registers_idle(device, items)
 
     def kernel_call(self, plan: Plan, product: Product) -> KernelCall:
         layer, filters, block = product.layer, product.layer.filters, self.group_filters

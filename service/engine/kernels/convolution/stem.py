@@ -12,6 +12,7 @@ from ...planning.device_info import DeviceInfo
 from ...planning.plan import Constants, Plan, ceil_div
 from ...planning.tensor import Tensor
 from ..filter_packing import pack_filters
+from ..registers import leaves_registers_idle
 from .fragments import Bands, pack_fragments
 from .mma import WARP, suits_tensor_cores
 from .product import KernelCall, Product, ProductVariant
@@ -115,6 +116,9 @@ class Stem(_Stem):
     @property
     def group(self) -> int:
         return self.across * _TILE_W * self.height // self.pixels
+
+    def spends_registers(self, device: DeviceInfo, items: int) -> bool:
+        return leaves_registers_idle(device, items)
 
     def _cell_bytes(self, layer: Convolution) -> int:
         return np.dtype(layer.filters.sum_dtype).itemsize

@@ -30,6 +30,7 @@ class _Pass(NamedTuple):
     items: int
     group: int
     arguments: tuple[int, ...] = ()
+    spends_registers: bool = False
 
 
 def _launch_passes(plan: Plan, work: Pooling, name: str, each: _Pass) -> Tensor:
@@ -50,6 +51,7 @@ def _launch_passes(plan: Plan, work: Pooling, name: str, each: _Pass) -> Tensor:
             group=each.group,
             name=f"pooling_global_{name}",
             operations=source.size,
+            spends_registers=each.spends_registers,
         )
         source, length = target, parts
     return work.output
@@ -140,9 +142,8 @@ class PlaneTeams(Variant[Pooling]):
         across = next(width for width in (16, 4, 2, 1) if width <= min(vectors, 16 if is_plenty else 4))
         constants = {"ON_CPU": 0, "ALIGNED": 1, "LANES": self.lanes, "GROUP": self.group}
         chunk, items = _GPU_CHUNK * self.group // across, ceil_div(vectors, across) * self.group
-        return _launch_passes(
-            plan, work, str(self), _Pass("pooling_teams", constants, chunk, items, self.group, (across,))
-        )
+        each = _Pass("pooling_teams", constants, chunk, items, self.group, (across,), spends_registers=True)
+        return _launch_passes(plan, work, str(self), each)
 
     def __str__(self) -> str:
         return f"teams_{self.lanes}x{self.group}"

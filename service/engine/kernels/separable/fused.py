@@ -71,6 +71,7 @@ class Fused(Variant[Separable]):
             group=self.group,
             name=f"separable_{self}",
             operations=second.pixels * channels * (window.taps + filters),
+            spends_registers=True,
         )
         return output
 
