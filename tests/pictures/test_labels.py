@@ -40,6 +40,18 @@ def test_ties_go_to_the_lower_index_and_nan_is_last():
     assert [entry["label"] for entry in row] == [None, None, LABELS[1], "<b>", LABELS[0]]
 
 
+def test_the_best_few_are_the_start_of_the_whole_order(rng):
+    values = np.float32([np.nan, -np.inf, np.inf, -0.0, 0.0, 1, 2, -1])
+    for _ in range(300):
+        pool = rng.choice(values, rng.integers(1, 6))
+        rows, count = rng.choice(pool, (rng.integers(1, 3), rng.integers(1, 12))), rng.integers(1, 13)
+        expected = [
+            sorted(range(len(row)), key=lambda at: (1, 0) if np.isnan(row[at]) else (0, -row[at]))[:count]
+            for row in rows
+        ]
+        assert [[entry["index"] for entry in row] for row in top(rows, [], count)] == expected, rows
+
+
 def test_unsigned_scores_and_an_empty_batch():
     assert top(np.uint8([[0, 200, 3]]), [], 1) == [[{"index": 1, "label": None, "score": 200}]]
     assert top(np.zeros((0, 3)), [], 1) == []

@@ -60,7 +60,13 @@ def real_values(values: Array, scale: Scale | None, zero_point: int) -> Array:
 
 def best(rows: Array, count: int) -> Array:
     """The indices of each row's `count` largest scores. Ties go to the lower index, and NaN is last."""
-    return np.argsort(-rows.astype(np.float64), axis=-1, kind="stable")[..., :count]
+    keys = -rows.astype(np.float64)
+    if len(keys) != 1 or not 0 < count < keys.size:
+        return np.argsort(keys, axis=-1, kind="stable")[..., :count]
+    # One picture's row is ranked on the server's event loop, where sorting all of it would take too long.
+    [row] = keys
+    contenders = np.flatnonzero(~(row > np.partition(row, count - 1)[count - 1]))
+    return np.atleast_2d(contenders[np.argsort(row[contenders], kind="stable")[:count]])
 
 
 def top(scores: Array, labels: Sequence[str], count: int) -> list[list[Ranked]]:

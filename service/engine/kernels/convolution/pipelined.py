@@ -35,7 +35,7 @@ def _preferred_shape(device: DeviceInfo, layer: Convolution) -> tuple[int, ...] 
     is_pointwise, is_huge = layer.window.is_pointwise, filters % 128 == 0 and load >= 30_000
     if depth < 192:
         return _HUGE if is_huge and is_pointwise and depth >= 64 else None
-    if load < 800 and depth >= 384:
+    if load < (800 if depth >= 768 else 600) and depth >= 384:
         return _TINY
     if load < 2500:
         return _SMALL_AND_DEEP if depth >= 768 else _SMALL
