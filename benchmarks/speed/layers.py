@@ -39,6 +39,7 @@ class Row:
     ours_us: float
     peers_us: dict[str, float]
     of_copy: float  # Input and output bytes per second, as a share of the copy kernel's.
+    in_graph_us: float | None  # Ours, timed as PyTorch is: many runs in one CUDA graph.
 
     def ratio(self, peer: str | None = None) -> float:
         """How many times faster we are than a peer, or than the fastest one."""
@@ -92,7 +93,7 @@ def _check_int8(device: Device, layer: Layer, output: Array) -> None:
         raise AssertionError(f"{layer}: int8 is more than one code from float32")
 
 
-def measure(device: Device, layer: Layer, bandwidth: float, rounds: int) -> Row:
+def measure(device: Device, with_graphs: Device | None, layer: Layer, bandwidth: float, rounds: int) -> Row:
     op, config, inputs = request(layer)
     trial = trial_of(device, op, config, inputs)
     output = trial.outputs["output"]
@@ -106,12 +107,16 @@ def measure(device: Device, layer: Layer, bandwidth: float, rounds: int) -> Row:
             output if layer.layout == "NHWC" else output.transpose(0, 2, 3, 1), theirs, f"{layer}, {name}"
         )
     timers = {"ours": trial.microseconds} | {name: peer_named(name).microseconds for name in names}
+    if with_graphs and layer.dtype == "float16" and layer.family in ("dense", "separable"):
+        replayed = trial_of(with_graphs, op, config, inputs)
+        require_agreement(replayed.outputs["output"], output, f"{layer}, in a graph")
+        timers["in a graph"] = replayed.microseconds_in_a_row
     times = interleaved(timers, rounds, pause=CPU_PAUSE if device.info.is_cpu else 0)
-    ours = times.pop("ours")
+    ours, in_graph = times.pop("ours"), times.pop("in a graph", None)
     moved = output.nbytes + layer.batch * layer.side**2 * layer.channels * output.itemsize
     if not names:
         times[_SAME_COPY] = copy_microseconds(device, moved)
-    return Row(layer, ours, times, moved / ours / bandwidth)
+    return Row(layer, ours, times, moved / ours / bandwidth, in_graph)
 
 
 def table(title: str, rows: list[Row]) -> str:
@@ -126,6 +131,10 @@ def table(title: str, rows: list[Row]) -> str:
     lines.append(
         ["geometric mean", "", *means, f"{statistics.geometric_mean(row.of_copy for row in rows):.0%}"]
     )
+    if in_graphs := [row.peers_us["PyTorch"] / row.in_graph_us for row in rows if row.in_graph_us]:
+        cells = [*(f"{ratio:.2f}" for ratio in in_graphs), f"{statistics.geometric_mean(in_graphs):.2f}"]
+        for line, cell in zip(lines, ["× PyTorch, ours in a graph too", "---:", *cells], strict=True):
+            line.append(cell)
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -134,11 +143,14 @@ def run(device: Device, only: str = "", rounds: int = 7) -> dict[str, list[Row]]
     print(f"{device.info}, driver {device.info.driver}.")
     launch = launch_microseconds(device)
     print(f"Copy kernel: {bandwidth / 1000:.0f} GB/s. A layer of one element: {launch:.1f} µs.\n")
+    with_graphs = open_device(Settings(cuda_graphs=True), device.info) if device.info.inline_ptx else None
     results = {}
     for title, layers in groups_for(device).items():
         if only in title:
-            results[title] = [measure(device, layer, bandwidth, rounds) for layer in layers]
+            results[title] = [measure(device, with_graphs, layer, bandwidth, rounds) for layer in layers]
             print(table(title, results[title]), end="\n\n", flush=True)
+    if with_graphs:
+        with_graphs.close()
     return results
 
 

@@ -72,6 +72,16 @@ class Trial:
         """How many to time at once, where trials take turns."""
         return int(np.clip(_TURN_US / max(self.microseconds(2), 1), 3, 50))
 
+    def microseconds_in_a_row(self, runs: int) -> float:
+        """One run, on a GPU, where all the copies are replayed together and so share the cost of a launch."""
+        queue, times = self._copies[0][0].queue, []
+        replay = queue.record([kernel for _, each in self._copies for kernel in each.kernels])
+        for _ in range(max(runs // len(self._copies), 3)):
+            events = replay()
+            queue.finish()
+            times.append(queue.elapsed_us(events[0], events[-1]))
+        return statistics.median(times) / len(self._copies)
+
     def microseconds(self, runs: int) -> float:
         """One run: on a GPU the median by events, on a CPU the mean by the clock, with a wait for each."""
         started, queue = time.perf_counter(), self._copies[0][0].queue
