@@ -96,7 +96,7 @@ def sample_of(programs: Iterable[Program]) -> list[Program]:
     """
 
     def features(program: Program) -> set[tuple[object, ...]]:
-        kernel, constants = program.launch.program
+        kernel, constants = program.launch.program.kernel, program.launch.program.constants
         shape = (program.launch.name, dict(constants).get("SRC_TYPE"))
         return {(program.compiler, kernel, feature) for feature in (shape, *constants)}
 

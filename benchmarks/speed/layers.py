@@ -10,6 +10,7 @@ import typer
 
 from convpool._tensor import Array
 from convpool_server.app import open_device
+from convpool_server.engine.cuda import interface as cuda
 from convpool_server.engine.runtime.device import Device
 from convpool_server.settings import Settings
 
@@ -39,7 +40,7 @@ class Row:
     ours_us: float
     peers_us: dict[str, float]
     of_copy: float  # Input and output bytes per second, as a share of the copy kernel's.
-    in_graph_us: float | None  # Ours, timed as PyTorch is: many runs in one CUDA graph.
+    in_graph_us: float | None  # Ours as the server launches it, with many runs in one CUDA graph.
 
     def ratio(self, peer: str | None = None) -> float:
         """How many times faster we are than a peer, or than the fastest one."""
@@ -144,6 +145,8 @@ def run(device: Device, only: str = "", rounds: int = 7) -> dict[str, list[Row]]
     launch = launch_microseconds(device)
     print(f"Copy kernel: {bandwidth / 1000:.0f} GB/s. A layer of one element: {launch:.1f} µs.\n")
     with_graphs = open_device(Settings(cuda_graphs=True), device.info) if device.info.inline_ptx else None
+    if with_graphs and not isinstance(with_graphs.context, cuda.Context):
+        raise RuntimeError("CUDA's driver is not usable, and the peer needs it too")
     results = {}
     for title, layers in groups_for(device).items():
         if only in title:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from convpool_server.engine.cl import KERNELS
 from convpool_server.engine.layers.post_op import PostOpKind
 from convpool_server.selftest.checks import all_cases, plan_checks
 from support.calls import conv, depthwise, with_signed_weights
@@ -39,6 +40,16 @@ def test_each_kernel_is_right_in_each_type_and_with_a_post_op(nvidia):
     assert fused >= {(kernel, PostOpKind.PRELU) for kernel in [*TENSOR_CORE_KERNELS, "depthwise_tuned"]}
     assert fused >= {(kernel, PostOpKind.SUM) for kernel in TENSOR_CORE_KERNELS if kernel.startswith("conv")}
     assert nvidia.faults_in(list(firsts.values())) == []
+
+
+def test_kernels_that_spend_registers_fix_their_group_s_size(nvidia):
+    """The directive that asks for them has no effect without it."""
+    programs = {launch.program for check in self_test_of(nvidia, 1) for launch in check.plan.launches}
+    spending = {program.kernel for program in programs if program.spends_registers}
+    assert spending >= {"conv_staged", "pooling_teams"}
+    assert {
+        kernel for kernel in spending if "reqd_work_group_size" not in KERNELS[kernel].read_text()
+    } == set()
 
 
 def test_unsigned_codes_with_signed_weights(nvidia, rng):

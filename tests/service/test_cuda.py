@@ -53,10 +53,10 @@ def test_a_program_that_spends_registers_asks_for_room_for_one_group():
 
 @pytest.mark.parametrize(
     ("batch", "is_nvidia", "spends"),
-    [(1, True, True), (8, True, False), (32, True, False), (1, False, False)],
+    [(1, True, True), (4, True, False), (32, True, False), (1, False, False)],
 )
 def test_a_product_spends_registers_only_where_they_would_lie_idle(kernels, rng, batch, is_nvidia, spends):
-    """At batch 8 the work-items are too many. At 32 they are few again, but their tile is the largest."""
+    """At batch 4 the work-items are too many. At 32 they are few again, but their tile is the largest."""
     info = replace(kernels.device_as("gpu"), compute_units=132, inline_ptx=is_nvidia, max_group_size=1024)
     call = conv(rng, "float32", n=batch, h=7, w=7, c=256, filters=1280, size=(1, 1))
     definition = Definition.of_call(call.op, call.config, wire_inputs(call.op, call.inputs))

@@ -241,6 +241,19 @@ def test_every_run_is_timed_where_replays_share_their_events(kernels, monkeypatc
     assert trial.microseconds(5) == 5
 
 
+def test_copies_that_are_timed_in_a_row_share_the_time(kernels, monkeypatch):
+    monkeypatch.setattr(kernels.device, "info", kernels.device_as("gpu"))
+    definition = pooling_definition()
+    plan = definition.fill(kernels.device.new_plan(), 1)
+    trial = tuner.Trial(kernels.device, plan, tuner.random_inputs(definition, 1), cold=True)
+    queue, recorded = trial._copies[0][0].queue, []
+    record = queue.record
+    monkeypatch.setattr(queue, "record", lambda each: recorded.extend(each) or record(each))
+    monkeypatch.setattr(queue, "elapsed_us", lambda *_: 3.0 * len(recorded))
+    assert trial.microseconds_in_a_row(1) == 3 * len(plan.launches)
+    assert len(set(recorded)) > len(plan.launches)
+
+
 def test_a_profile_charges_the_layers_that_run(kernels):
     definitions = [separable_definition(), pooling_definition()]
     plans = [definition.fill(kernels.device.new_plan(), 1) for definition in definitions]

@@ -163,7 +163,10 @@ class Queue:
 
 
 def _load(driver: Driver, binary: bytes, key: ProgramKey) -> _Function:
-    """As a library, since modules are assembled one at a time, and the linker's code takes more registers."""
+    """As a library, which threads can assemble side by side, as they cannot a module.
+
+    They can with cuLinkAddData too, but its code is relocatable, and takes more registers.
+    """
     ptx, module, handle = adapted(binary, key), c_void_p(), c_void_p()
     try:
         library = driver.make("cuLibraryLoadData", ptx, *_NO_OPTIONS, *_NO_OPTIONS, undo="cuLibraryUnload")
