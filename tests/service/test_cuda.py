@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -17,8 +18,10 @@ from convpool_server.engine.cuda.ptx import adapted
 from convpool_server.engine.graph.definition import Definition
 from convpool_server.engine.opencl import interface as opencl
 from convpool_server.engine.opencl.faults import BuildError
+from convpool_server.engine.opencl.programs import Program, open_programs
 from convpool_server.engine.planning.limits import Limits
 from convpool_server.engine.planning.plan import Plan, ProgramKey
+from convpool_server.engine.planning.variants import first_variant
 from convpool_server.engine.runtime import device as devices
 from convpool_server.engine.runtime.device import Device
 from convpool_server.engine.runtime.executable import Executable
@@ -75,6 +78,22 @@ def test_ptx_that_the_driver_refuses_at_any_step_is_a_failed_build(monkeypatch, 
     monkeypatch.setattr("convpool_server.engine.cuda.driver._call", call)
     with closing(Driver(0, 0)) as driver, pytest.raises(BuildError, match=f"{failing}.*--no-cuda-graphs"):
         cuda._load(driver, PTX, FILL)
+
+
+def test_a_group_that_the_driver_does_not_allow_fails_the_build_before_it_is_loaded(
+    kernels, rng, monkeypatch
+):
+    """Only a failed build makes the planner fall back."""
+    call = conv(rng, "float32", c=32, filters=32, size=(1, 1))
+    launch = kernels.plan(call.op, call.config, call.inputs, "gpu", first_variant).launches[-1]
+    loaded = []
+    with closing(
+        open_programs(kernels.device.info, Limits(), None, lambda *each: loaded.append(each))
+    ) as cache:
+        monkeypatch.setattr(cache, "_build", lambda _: Program(Mock(binaries=[PTX]), launch.group // 2, True))
+        with pytest.raises(BuildError, match="needs work-groups of"):
+            cache.get(launch).result()
+    assert loaded == []
 
 
 @pytest.mark.parametrize("changed", [PTX.replace(b"envreg0", b"envreg6"), PTX.replace(b".entry", b".func")])
@@ -136,7 +155,7 @@ def test_freeing_goes_on_after_the_driver_is_short_of_memory(monkeypatch):
     freed = []
 
     def call(name, *arguments):
-        if name == "cuMemFree_v2":
+        if name == "cuMemFree_v2" and arguments[0] in (1, 2):  # A real GPU's memory may be freed meanwhile.
             freed.append(arguments[0])
             raise MemoryError
 

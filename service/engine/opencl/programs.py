@@ -156,6 +156,7 @@ class ProgramCache:
 
     def _compile(self, launch: Launch) -> Program:
         program = self._build(launch.program)
+        program.group_size_for(launch)  # A refusal has to come now, while another variant can be chosen.
         if self._load:
             return replace(program, loaded=self._load(program.built.binaries[0], launch.program))
         self._launch_idle(program, launch)
