@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ...layers.activation import CLAMP
 from ...layers.convolution import Convolution
+from ...planning.device_info import DeviceInfo
 from ...planning.plan import Constants, Plan, ceil_div
 from ...planning.tensor import Tensor
 from ...planning.variants import Variant
@@ -31,6 +32,9 @@ class Fused(Variant[Separable]):
     width: int
     group: int
     tiles: int
+
+    def spends_registers(self, device: DeviceInfo, items: int) -> bool:
+        return True
 
     def launch_kernel(
         self,
@@ -71,7 +75,7 @@ class Fused(Variant[Separable]):
             group=self.group,
             name=f"separable_{self}",
             operations=second.pixels * channels * (window.taps + filters),
-            spends_registers=True,
+            spends_registers=self.spends_registers(plan.device, items),
         )
         return output
 

@@ -11,6 +11,7 @@ from ...planning.plan import Plan, ceil_div
 from ...planning.tensor import Tensor
 from ..convolution.fragments import pack_fragments
 from ..convolution.mma import BLOCK_PIXELS
+from ..registers import leaves_registers_idle
 from ..vectors import even_tile
 from .fused import Fused, Separable
 
@@ -43,6 +44,10 @@ class FusedMma(Fused):
                 # Blocks share their weights, but most warps should still get a product.
                 blocks = next((count for count in (4, 2) if count <= bands and bands * spans >= 3 * count), 1)
                 yield cls(2, height, width, group, pixels // (height * width), blocks, sums)
+
+    def spends_registers(self, device: DeviceInfo, items: int) -> bool:
+        """Four blocks would spend so many that half as many groups fit."""
+        return self.blocks < 4 or leaves_registers_idle(device, items)
 
     def launch(self, plan: Plan, work: Separable) -> Tensor:
         weights = pack_fragments(plan, work.pointwise, self.sums)
