@@ -17,6 +17,8 @@ import typer
 
 from convpool._tensor import Array
 from convpool_server.app import open_device
+from convpool_server.engine.cuda.ptx import adapted
+from convpool_server.engine.planning.structs import pack_number
 from convpool_server.engine.planning.tensor import Buffer
 from convpool_server.engine.runtime.device import Device
 from convpool_server.engine.runtime.executable import Executable
@@ -43,23 +45,26 @@ COLUMNS = {
 
 
 def _replays(device: Device, layer: Layer) -> Iterator[tuple[str, Replay]]:
-    """Of a layer that is one kernel, with its buffers as a real run leaves them."""
+    """Of each of a layer's kernels, with its buffers as a real run leaves them."""
     plan, inputs = plan_of(device, *request(layer))
     executable, runner = Executable(device, plan), Runner(device)
     memory = {buffer: resident.memory for buffer, resident in executable.constants.items()}
     memory |= runner.run(executable, inputs).bound
 
     def content(buffer: Buffer) -> Array:
+        if buffer not in memory:  # An intermediate. The input's values stand in for its own.
+            return np.resize(inputs["input"].reshape(-1).view(np.uint8), buffer.nbytes)
         array = np.empty(buffer.nbytes, np.uint8)
         cl.enqueue_copy(runner.queue.handle, array, memory[buffer])
         return array
 
     for launch in plan.launches:
-        ptx = bytes(device.programs.get(launch).result().built.binaries[0])
+        ptx = adapted(device.programs.get(launch).result().built.binaries[0], launch.program)
         arguments = [value if isinstance(value, bytes) else content(value) for value in launch.arguments]
+        kernel, global_offset = launch.program.kernel, pack_number(0)
         yield (
-            f"{layer} {layer.dtype}",
-            Replay(ptx, launch.program.kernel, launch.items, launch.group, arguments),
+            f"{layer} {layer.dtype}" + f", `{kernel}`" * (len(plan.launches) > 1),
+            Replay(ptx, kernel, launch.items, launch.group, [*arguments, global_offset]),
         )
 
 

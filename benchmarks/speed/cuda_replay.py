@@ -2,7 +2,6 @@
 
 import ctypes
 import pickle
-import re
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from convpool_server.engine.planning.plan import ceil_div
 
 
 class Replay(NamedTuple):
-    ptx: bytes
+    ptx: bytes  # As the server adapts it.
     kernel: str
     items: int
     group: int
@@ -39,9 +38,7 @@ def replay(launches: list[Replay]) -> None:
     call("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
     call("cuCtxSetCurrent", context)
     for launch in launches:
-        # OpenCL's driver passes the global offset, which is zero, in registers that CUDA leaves unset.
-        ptx = re.sub(rb"%envreg\d+", b"0", launch.ptx).replace(b", texmode_independent", b"")
-        call("cuModuleLoadData", ctypes.byref(module), ptx)
+        call("cuModuleLoadData", ctypes.byref(module), launch.ptx)
         call("cuModuleGetFunction", ctypes.byref(function), module, launch.kernel.encode())
         values = [ctypes.c_uint32(launch.items)] + [
             ctypes.create_string_buffer(value) if isinstance(value, bytes) else upload(value)
