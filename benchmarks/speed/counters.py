@@ -45,7 +45,7 @@ COLUMNS = {
 
 
 def _replays(device: Device, layer: Layer) -> Iterator[tuple[str, Replay]]:
-    """Of each of a layer's kernels, with its buffers as a real run leaves them."""
+    """Of each of a layer's kernels, with its inputs and outputs as a real run leaves them."""
     plan, inputs = plan_of(device, *request(layer))
     executable, runner = Executable(device, plan), Runner(device)
     memory = {buffer: resident.memory for buffer, resident in executable.constants.items()}

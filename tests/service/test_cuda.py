@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from convpool import PipelineBuilder
+from convpool import PipelineBuilder, TensorSpec
 from convpool._http.exchange import wire_inputs
 from convpool_server.cli import app
 from convpool_server.engine.cuda import interface as cuda
@@ -27,6 +27,7 @@ from convpool_server.engine.runtime.device import Device
 from convpool_server.engine.runtime.executable import Executable
 from convpool_server.engine.runtime.runner import Runner
 from support.calls import conv
+from support.kernels import NVIDIA_FACTS
 
 FILL = ProgramKey("fill", ())
 PTX = b""".target sm_90, texmode_independent
@@ -65,6 +66,25 @@ def test_a_product_spends_registers_only_where_they_would_lie_idle(kernels, rng,
     definition = Definition.of_call(call.op, call.config, wire_inputs(call.op, call.inputs))
     program = definition.fill(Plan(info, Limits())).launches[-1].program
     assert (program.kernel, program.spends_registers) == ("conv_staged", spends)
+
+
+@pytest.mark.parametrize(
+    ("batch", "filters", "blocks", "spends"), [(1, 128, 4, True), (64, 128, 4, False), (64, 32, 2, True)]
+)
+def test_a_fused_pair_saves_registers_only_with_four_blocks_and_many_groups(
+    kernels, batch, filters, blocks, spends
+):
+    facts = dict.fromkeys(NVIDIA_FACTS, True) | {"max_group_size": 1024, "local_memory_bytes": 48 * 1024}
+    info = replace(kernels.device_as("gpu"), compute_units=132, **facts)
+    shapes = {
+        "input": (batch, 56, 56, 64),
+        "depthwise_weights": (3, 3, 64),
+        "pointwise_weights": (filters, 1, 1, 64),
+    }
+    inputs = wire_inputs("separable_conv2d", {name: TensorSpec("float16", shapes[name]) for name in shapes})
+    definition = Definition.with_constants("separable_conv2d", {"layout": "NHWC"}, inputs)
+    program = definition.fill(Plan(info, Limits())).launches[-1].program
+    assert (dict(program.constants)["BLOCKS"], program.spends_registers) == (blocks, spends)
 
 
 @pytest.mark.parametrize("failing", ["cuLibraryLoadData", "cuLibraryGetModule", "cuModuleGetFunction"])
