@@ -1,5 +1,6 @@
 """What the fused families share. The host's half of cl/separable/depthwise_stage.h."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,6 +33,10 @@ class Fused(Variant[Separable]):
     width: int
     group: int
     tiles: int
+
+    @abstractmethod
+    def pays(self, device: DeviceInfo, first: Convolution, second: Convolution) -> bool:
+        """Whether to fuse by default. A work-group reads all the weights for its few pixels."""
 
     def spends_registers(self, device: DeviceInfo, items: int) -> bool:
         return True

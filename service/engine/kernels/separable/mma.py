@@ -45,6 +45,10 @@ class FusedMma(Fused):
                 blocks = next((count for count in (4, 2) if count <= bands and bands * spans >= 3 * count), 1)
                 yield cls(2, height, width, group, pixels // (height * width), blocks, sums)
 
+    def pays(self, device: DeviceInfo, first: Convolution, second: Convolution) -> bool:
+        is_large = second.pixels >= 40 * device.compute_units
+        return second.filters.count * second.filters.inputs <= (2**16 if is_large else 2**13)
+
     def spends_registers(self, device: DeviceInfo, items: int) -> bool:
         """Four blocks would spend so many that half as many groups fit."""
         return self.blocks < 4 or leaves_registers_idle(device, items)

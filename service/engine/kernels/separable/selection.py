@@ -11,13 +11,12 @@ from ..convolution import launch_product
 from ..convolution.mma import fills_chunks, suits_tensor_cores
 from ..depthwise import launch_depthwise
 from ..stencil.stencil import suits_tiles
-from .fused import Separable
+from .fused import Fused, Separable
 from .mma import FusedMma
 from .tiled import FusedCpuTiles, FusedGpuTiles
 from .words import FusedWords
 
 _MAX_TAPS = 25
-_CPU_WEIGHTS = 2**14
 
 
 @dataclass(frozen=True)
@@ -51,30 +50,13 @@ def _fusible(first: Convolution, second: Convolution) -> bool:
     )
 
 
-def _fused_offers(device: DeviceInfo, first: Convolution, second: Convolution) -> list[Variant[Separable]]:
+def _fused_offers(device: DeviceInfo, first: Convolution, second: Convolution) -> list[Fused | FusedWords]:
     filters = second.filters.count
     if first.stage.source.dtype not in FLOATS:
         return list(FusedWords.offers(device, first, second))
     if not suits_tensor_cores(device, second):
         return [*FusedCpuTiles.offers(device, first, filters), *FusedGpuTiles.offers(device, first, filters)]
     return list(FusedMma.offers(device, first, filters)) if fills_chunks(second) else []
-
-
-def _fusing_pays(
-    device: DeviceInfo, fused: Variant[Separable], first: Convolution, second: Convolution
-) -> bool:
-    """A work-group reads all the weights for its few pixels.
-
-    On a CPU that pays while they stay in the cache. A GPU needs enough pixels to give each unit its groups.
-    """
-    if isinstance(fused, FusedWords):
-        return fused.pays(device, first, second)
-    weights, pixels = second.filters.count * second.filters.inputs, second.pixels / device.compute_units
-    if device.is_cpu:
-        return weights <= _CPU_WEIGHTS
-    if suits_tensor_cores(device, second):
-        return weights <= (2**16 if pixels >= 40 else 2**13)
-    return pixels >= 64
 
 
 def choose_fusion(plan: Plan, first: Convolution, second: Convolution) -> Choice | None:
@@ -84,7 +66,7 @@ def choose_fusion(plan: Plan, first: Convolution, second: Convolution) -> Choice
     """
     if not (_fusible(first, second) and (fused := _fused_offers(plan.device, first, second))):
         return None
-    wins = _fusing_pays(plan.device, fused[0], first, second)
+    wins = fused[0].pays(plan.device, first, second)
     key = first.window.key(f"separable {first.stage.source.dtype}", f"filters {second.filters.count}")
     choice = plan.choose(key, iter([*fused, Unfused()] if wins else [Unfused(), *fused]))
     return None if choice.variant == Unfused() else choice

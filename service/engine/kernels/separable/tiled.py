@@ -14,6 +14,8 @@ from ..filter_packing import pack_filters
 from ..vectors import cpu_register
 from .fused import Fused, Separable
 
+_CACHED_WEIGHTS = 2**14
+
 
 @dataclass(frozen=True)
 class _FusedTiles(Fused):
@@ -34,6 +36,12 @@ class _FusedTiles(Fused):
         has_room = local_bytes <= device.local_memory_bytes and self.group <= device.max_group_size
         fills = channels >= self.lanes if self.on_cpu else channels % self.lanes == filters % self.lanes == 0
         return device.is_cpu == self.on_cpu and has_room and fills
+
+    def pays(self, device: DeviceInfo, first: Convolution, second: Convolution) -> bool:
+        """On a CPU, while the weights stay in the cache. A GPU needs pixels to give each unit its groups."""
+        if self.on_cpu:
+            return second.filters.count * second.filters.inputs <= _CACHED_WEIGHTS
+        return second.pixels >= 64 * device.compute_units
 
     def launch(self, plan: Plan, work: Separable) -> Tensor:
         filters, width = work.pointwise.filters, self.vectors * self.lanes
