@@ -42,9 +42,6 @@ class Dots(ProductVariant):
             for team in (32, 8) if layer.filters.inputs >= 64 else (8, 32):
                 yield from (cls(pixels, team) for pixels in ((1, 4) if layer.pixels == 1 else (4, 1)))
 
-    def spends_registers(self, device: DeviceInfo, items: int) -> bool:
-        return True
-
     def kernel_call(self, plan: Plan, product: Product) -> KernelCall:
         layer, filters = product.layer, product.layer.filters
         depth = 4 if filters.inputs % 4 == 0 else 1
@@ -52,8 +49,9 @@ class Dots(ProductVariant):
         constants = {"ON_CPU": 0, "LANES": 1, "ALIGNED": 1, **shape}
         items = ceil_div(layer.pixels, self.pixels) * filters.count * self.team
         weights = pack_filters(plan, filters, filters.weights.dtype, 1)
+        arguments = (layer.pixels, filters.inputs)
         return KernelCall(
-            "conv_dots", constants, items, _GROUP, weights, 1, (layer.pixels, filters.inputs), depth
+            "conv_dots", constants, items, _GROUP, weights, 1, arguments, depth, spends_registers=True
         )
 
     def __str__(self) -> str:

@@ -106,9 +106,6 @@ class Halo(ProductVariant):
         local_bytes = max(staged_pixels * STEP_BYTES, exchanged_bytes)
         return local_bytes <= device.local_memory_bytes and self.group <= device.max_group_size
 
-    def spends_registers(self, device: DeviceInfo, items: int) -> bool:
-        return True
-
     def kernel_call(self, plan: Plan, product: Product) -> KernelCall:
         layer, (height, width) = product.layer, product.layer.filters.size
         shape = {name.upper(): value for name, value in vars(self).items() if name != "sums"}
@@ -124,6 +121,7 @@ class Halo(ProductVariant):
             (layer.pixels, bands_of(layer, self.sums)),
             CHUNK_BYTES // product.source.itemsize,
             pads_groups=False,
+            spends_registers=True,
         )
 
     def __str__(self) -> str:

@@ -62,6 +62,7 @@ class KernelCall(NamedTuple):
     load_width: int | None  # Channels that it loads at once. None if it cannot read a view.
     reads_planes: bool = False  # Under FROM_PLANES, it reads the transpose of an NCHW tensor in place.
     pads_groups: bool = True  # False if its blocks run on from one group into the next.
+    spends_registers: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,6 @@ class ProductVariant(Variant[Product]):
 
     @abstractmethod
     def kernel_call(self, plan: Plan, product: Product) -> KernelCall: ...
-
-    def spends_registers(self, device: DeviceInfo, items: int) -> bool:
-        return False
 
     def launch(self, plan: Plan, work: Product) -> Tensor:
         plan.check_size(work.layer.result, "outputs.output")
@@ -105,6 +103,6 @@ class ProductVariant(Variant[Product]):
             group=call.group,
             name=f"conv_{self}",
             operations=output.size * layer.filters.depth,
-            spends_registers=self.spends_registers(plan.device, call.items),
+            spends_registers=call.spends_registers,
         )
         return output

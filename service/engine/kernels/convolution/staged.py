@@ -105,10 +105,6 @@ class Staged(ProductVariant):
     def group_filters(self) -> int:
         return self.across * self.vectors * _LANES
 
-    def spends_registers(self, device: DeviceInfo, items: int) -> bool:
-        """The largest tiles would spend so many that fewer groups fit."""
-        return self.pixels * self.vectors <= 8 and leaves_registers_idle(device, items)
-
     def kernel_call(self, plan: Plan, product: Product) -> KernelCall:
         layer, filters, block = product.layer, product.layer.filters, self.group_filters
         constants = {
@@ -126,7 +122,19 @@ class Staged(ProductVariant):
         items = ceil_div(layer.pixels, self.group_pixels) * spans * self.group
         weights = pack_filters(plan, filters, filters.sum_dtype, block, layer.groups)
         arguments = (layer.pixels, filters.inputs, layer.filters_per_group)
-        return KernelCall("conv_staged", constants, items, self.group, weights, block, arguments, _LANES)
+        # The largest tiles would spend so many registers that fewer groups fit.
+        spends = self.pixels * self.vectors <= 8 and leaves_registers_idle(plan.device, items)
+        return KernelCall(
+            "conv_staged",
+            constants,
+            items,
+            self.group,
+            weights,
+            block,
+            arguments,
+            _LANES,
+            spends_registers=spends,
+        )
 
     def __str__(self) -> str:
         return f"staged_{self.pixels}x{self.vectors}x{_LANES}_{self.across}"

@@ -117,18 +117,15 @@ class Stem(_Stem):
     def group(self) -> int:
         return self.across * _TILE_W * self.height // self.pixels
 
-    def spends_registers(self, device: DeviceInfo, items: int) -> bool:
-        return leaves_registers_idle(device, items)
-
     def _cell_bytes(self, layer: Convolution) -> int:
         return np.dtype(layer.filters.sum_dtype).itemsize
 
     def kernel_call(self, plan: Plan, product: Product) -> KernelCall:
         filters, block = product.layer.filters, self.across * self.vectors * _LANES
         own = {"LANES": _LANES, "PIXELS": self.pixels, "VECTORS": self.vectors, "ACROSS": self.across}
-        return self._call(
-            self.family, product.layer, own, pack_filters(plan, filters, filters.sum_dtype, block), block
-        )
+        weights = pack_filters(plan, filters, filters.sum_dtype, block)
+        call = self._call(self.family, product.layer, own, weights, block)
+        return call._replace(spends_registers=leaves_registers_idle(plan.device, call.items))
 
     def __str__(self) -> str:
         return f"stem_{self.pixels}x{self.vectors}x{_LANES}_{self.across}_{self.height}"
