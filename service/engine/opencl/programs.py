@@ -156,10 +156,10 @@ class ProgramCache:
 
     def _compile(self, launch: Launch) -> Program:
         program = self._build(launch.program)
-        program.group_size_for(launch)  # A refusal has to come now, while another variant can be chosen.
+        group = program.group_size_for(launch)  # It has to refuse now, while another variant can be chosen.
         if self._load:
             return replace(program, loaded=self._load(program.built.binaries[0], launch.program))
-        self._launch_idle(program, launch)
+        self._launch_idle(program, launch, group)
         return program
 
     def _build(self, key: ProgramKey) -> Program:
@@ -202,9 +202,9 @@ class ProgramCache:
                 pocl.keep_while(program, built)
         return program
 
-    def _launch_idle(self, program: Program, launch: Launch) -> None:
+    def _launch_idle(self, program: Program, launch: Launch, group: int) -> None:
         """Some drivers finish compiling at the first launch. With an item count of 0 it touches no memory."""
-        kernel, group = cl.Kernel(program.built, launch.program.kernel), program.group_size_for(launch)
+        kernel = cl.Kernel(program.built, launch.program.kernel)
         unused = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, 4)
         for position, argument in enumerate((pack_number(0), *launch.arguments)):
             kernel.set_arg(position, unused if isinstance(argument, Buffer) else argument)
